@@ -1,0 +1,34 @@
+"""PyTorch's programming model on JAX. Use it as `import torchlike as torch`, or run `python -m torchlike train.py`."""
+
+from typing import Any as _Any
+
+from . import _functions, autograd, backends, cuda, linalg, nn, optim, random, utils
+from ._engine.recompiles import RecompileWarning
+from ._engine.stats import stats
+from ._functions import conversion as _conversion
+from ._functions.geometry import layout, memory_format
+from ._ops import dtypes as _dtypes
+from ._ops.dtypes import can_cast, dtype, promote_types
+from ._ops.strided import Size
+from ._tensor import registry as _registry
+from ._tensor.device import device
+from ._tensor.tensor import Tensor
+from .autograd.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+
+return_types = _registry.RETURN_TYPES
+globals().update(_registry.FUNCTIONS)
+globals().update(_dtypes.BY_NAME)
+globals().update({_name: _dtypes.BY_NAME[_meaning] for _name, _meaning in _dtypes.ALIASES.items()})
+globals().update({**memory_format.__members__, **layout.__members__})
+globals().update({_kind.__name__: _kind for _name, _kind in _conversion.TENSOR_TYPES.items() if ".cuda." not in _name})
+
+
+def __getattr__(name: str) -> _Any:
+    raise AttributeError(f"module 'torchlike' has no attribute '{name}': torchlike does not implement torch.{name}")

@@ -1,0 +1,5 @@
+"""`python -m torchlike`."""
+
+from ._cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command line, and the alias that makes `import torch` yield torchlike."""

@@ -1,0 +1,85 @@
+"""Running a graph: as a compiled program, or in NumPy when it is too small to be worth one."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from .cache import program_for
+from .graph import Graph
+from .stats import COUNTS
+
+# The largest array, in elements, that a graph of light kernels may touch and still run on the host.
+HOST_ELEMENTS = 1 << 16
+# Each run in flight holds its own buffers, so recording may get only this far ahead of the device.
+MAX_IN_FLIGHT = 2
+
+_in_flight: deque[Any] = deque()
+_in_flight_lock = threading.Lock()
+
+
+def _suits_host(graph: Graph) -> bool:
+    for kernel, sources, _, results in graph.steps:
+        if kernel.host is None or any(cell.aval.size > HOST_ELEMENTS for cell in (*sources, *results)):
+            return False
+    return True
+
+
+def _compute_on_host(graph: Graph) -> Callable[[], None]:
+    values = {id(cell): np.asarray(cell.data) for cell in graph.inputs}
+    for kernel, sources, numbers, results in graph.steps:
+        assert kernel.host is not None
+        arrays = kernel.host(*[values[id(cell)] for cell in sources], *numbers)
+        values.update(zip(map(id, results), arrays, strict=True))
+
+    def commit() -> None:
+        for cell in graph.outputs.values():
+            # A copy, because a view of an input would stop that input from being donated.
+            cell.data = np.array(values[id(cell)], cell.aval.dtype, order="C")
+
+    return commit
+
+
+def _upload(graph: Graph) -> None:
+    """Move host data that keeps being used to the device for good. One-off batches go in as they are."""
+    for cell in graph.inputs:
+        if type(cell.data) is np.ndarray:
+            if cell.keep_on_device:
+                cell.data = jax.device_put(cell.data)
+            cell.keep_on_device = True
+
+
+def wait(in_flight: int = 0) -> None:
+    """Block until no more than this many runs are unfinished."""
+    with _in_flight_lock:
+        while len(_in_flight) > in_flight:
+            _in_flight.popleft().block_until_ready()
+
+
+def prepare(graph: Graph) -> Callable[[], None]:
+    """Do all that is slow and changes no cell, such as compiling. The returned function fills the output cells."""
+    if _suits_host(graph):
+        return _compute_on_host(graph)
+    with jax.enable_x64(True):
+        program = program_for(graph)
+        _upload(graph)
+    arguments = program.arguments(graph)
+    wait(MAX_IN_FLIGHT - 1)
+
+    def commit() -> None:
+        with jax.enable_x64(True):
+            results = program(arguments)
+        COUNTS["executions"] += 1
+        _in_flight.append(results.pop())
+        outputs = graph.outputs
+        for slot, result in zip(program.outputs, results, strict=True):
+            cell = outputs.get(slot)
+            if cell is not None:
+                cell.data = result
+
+    return commit

@@ -1,0 +1,66 @@
+"""A pure JAX function at fixed shapes: the unit that a graph is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from .location import user_line
+from .value import Aval, aval_of
+
+Function = Callable[..., Sequence[Any]]
+
+NUMBER_AVALS = {float: aval_of((), np.dtype("float64")), int: aval_of((), np.dtype("int64"))}
+
+
+def abstract(avals: Sequence[Aval]) -> list[jax.ShapeDtypeStruct]:
+    """The same shapes and dtypes in the form that JAX traces with."""
+    return [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in avals]
+
+
+class Kernel:
+    """`function(*arrays, *numbers)` returning a sequence of arrays.
+
+    Numbers are Python floats or ints that may change between calls without a new compile; the function sees them
+    as float64 or int64 scalars. Kernels compare by identity, so whoever makes them must also cache them. `host` is
+    the same function on NumPy arrays, for kernels light enough to run there.
+    """
+
+    __slots__ = ("call", "derivatives", "host", "inputs", "name", "numbers", "origin", "outputs")
+
+    def __init__(
+        self,
+        name: str,
+        function: Function,
+        inputs: Sequence[Aval],
+        numbers: Sequence[type] = (),
+        outputs: Sequence[Aval] | None = None,
+        host: Function | None = None,
+    ) -> None:
+        def named(*arguments: Any) -> tuple[Any, ...]:
+            return tuple(function(*arguments))
+
+        named.__name__ = name
+        self.name = name
+        # A nested jit is traced and lowered once, however many layers use it. XLA inlines it again.
+        self.call = jax.jit(named)
+        self.inputs = tuple(inputs)
+        self.numbers = tuple(numbers)
+        self.host = host
+        self.origin = user_line()
+        self.derivatives: dict[Any, Any] = {}
+        if outputs is None:
+            outputs = [aval_of(out.shape, out.dtype) for out in self.trace().out_avals]
+        self.outputs = tuple(outputs)
+
+    def trace(self) -> Any:
+        """The function as a closed jaxpr."""
+        arguments = abstract([*self.inputs, *(NUMBER_AVALS[kind] for kind in self.numbers)])
+        with jax.enable_x64(True):
+            return self.call.trace(*arguments).jaxpr
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(map(repr, self.inputs))})"

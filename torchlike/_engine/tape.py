@@ -1,0 +1,212 @@
+"""Each thread's list of pending steps, and the rules for when it is cut and run."""
+
+from __future__ import annotations
+
+import copy
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import execute
+from .graph import Graph, Step
+from .interrupts import uninterrupted
+from .kernel import Kernel
+from .value import Cell, Value
+
+# With no read and no natural cut, the tape runs when it holds this many steps or this much captured host data.
+MAX_STEPS = 8192
+MAX_CAPTURED_BYTES = 256 << 20
+
+# The owner of a cell that has failed, or that several threads use. Such a cell is never donated.
+_NOBODY = object()
+
+
+class _Check(NamedTuple):
+    """A test of values made on the device. The step at `position` is the one that it guards."""
+
+    position: int
+    results: Sequence[Value]
+    verdict: Callable[[Sequence[np.ndarray]], Exception | None]
+
+
+class Tape:
+    """Pending steps, in the order they were recorded."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.steps: list[Step] = []
+        self.checks: list[_Check] = []
+        self._journal: list[tuple[int, weakref.ref[Any], Callable[..., None], Any]] = []
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.mark = 0
+        self.updated: set[int] = set()
+        self.has_history = False
+        self._tokens: set[Hashable] = set()
+        self._captured_bytes = 0
+
+    def record(self, kernel: Kernel, inputs: Sequence[Value], numbers: Sequence[Any] = ()) -> list[Value]:
+        """Add a step and return its outputs. Computes nothing, unless the tape is full."""
+        cells = [value.cell for value in inputs]
+        for cell in cells:
+            if cell.tape is not self:
+                self._adopt(cell)
+        if len(self.steps) >= MAX_STEPS or self._captured_bytes > MAX_CAPTURED_BYTES:
+            self.flush(self.mark or None)
+        outputs = [Value(aval, None, self) for aval in kernel.outputs]
+        with self.lock:
+            self.steps.append((kernel, cells, numbers, [value.cell for value in outputs]))
+        return outputs
+
+    def _adopt(self, cell: Cell) -> None:
+        if cell.tape is None:
+            cell.tape = self
+            # Batches pile up. Weights are held by their model whether or not the tape runs.
+            if self.steps and not cell.keep_on_device:
+                self._captured_bytes += cell.aval.nbytes
+        else:
+            _settle(cell)
+            cell.tape = _NOBODY
+
+    def check(
+        self,
+        kernel: Kernel,
+        inputs: Sequence[Value],
+        numbers: Sequence[Any],
+        verdict: Callable[[Sequence[np.ndarray]], Exception | None],
+    ) -> None:
+        """Guard the next step. If `verdict` finds an error in the kernel's results, the run that holds it raises."""
+        results = self.record(kernel, inputs, numbers)
+        with self.lock:
+            self.checks.append(_Check(len(self.steps), results, verdict))
+
+    def on_failure(self, owner: object, undo: Callable[[Any, Any], None], state: Any) -> None:
+        """Arrange for `undo(owner, state)` if a step recorded so far fails while `owner` is still alive."""
+        with self.lock:
+            if self.steps:
+                self._journal.append((len(self.steps), weakref.ref(owner), undo, state))
+
+    def set_mark(self, updated: Sequence[Value] = ()) -> None:
+        """Note that this is a good place to cut, and which values a next step would start from."""
+        with self.lock:
+            self.mark = len(self.steps)
+            self.updated.update([id(value.cell) for value in updated])
+
+    def cut_at_mark(self) -> None:
+        """Run the work up to the last mark, if other work has begun since."""
+        if 0 < self.mark < len(self.steps):
+            self.flush(self.mark)
+
+    def cut_if_updated(self, inputs: Sequence[Value]) -> None:
+        """Run the work up to the last mark, if these inputs show that the next training step has begun."""
+        if any(id(value.cell) in self.updated for value in inputs):
+            self.flush(self.mark)
+
+    def cut_if_repeated(self, token: Hashable) -> None:
+        """Run everything if this token was seen before and no history is kept: an inference loop came round."""
+        if token in self._tokens and not self.has_history:
+            self.flush()
+        self._tokens.add(token)
+
+    def flush(self, upto: int | None = None) -> None:
+        """Run the first `upto` steps, or all of them, as one program."""
+        with self.lock:
+            if not self.steps:
+                return
+            count = len(self.steps) if upto is None else upto
+            # An undo entry can hold an old value, which is only worth computing while its owner lives.
+            self._journal = [entry for entry in self._journal if entry[1]() is not None]
+            graph = Graph(self.steps[:count], self.steps[count:], self)
+            error: Exception | None = None
+            try:
+                commit = execute.prepare(graph)
+            except Warning:
+                raise
+            except Exception as failure:
+                error = _explained(failure)
+            with uninterrupted():
+                if error is None:
+                    try:
+                        commit()
+                        error = self._verify(count)
+                    except Exception as failure:
+                        error = _explained(failure)
+                        self._fail(error, 0, range(count))
+                else:
+                    self._fail(error, 0, range(count))
+                self._drop(count)
+        if error is not None:
+            raise copy.copy(error) from error.__cause__
+
+    def _verify(self, count: int) -> Exception | None:
+        """Wait for the checks that just ran. Undo what followed the first that failed, and return its error."""
+        failed = [
+            (check.position, error)
+            for check in self.checks
+            if check.position <= count
+            and (error := check.verdict([np.asarray(value.cell.data) for value in check.results]))
+        ]
+        if not failed:
+            return None
+        self._fail(failed[0][1], failed[0][0], [position for position, _ in failed])
+        return failed[0][1]
+
+    def _fail(self, error: Exception, start: int, positions: Sequence[int]) -> None:
+        """Undo every write made after step `start`, and spoil all that depends on the steps at `positions`."""
+        while self._journal and self._journal[-1][0] > start:
+            _, reference, undo, state = self._journal.pop()
+            if (owner := reference()) is not None:
+                undo(owner, state)
+        failed = set(positions)
+        for position, (kernel, sources, numbers, results) in enumerate(self.steps):
+            if position in failed or any(isinstance(cell.data, Exception) for cell in sources):
+                for cell in results:
+                    cell.data, cell.tape = error, _NOBODY
+                self.steps[position] = (kernel, (), numbers, ())
+        self.checks = [check for check in self.checks if not isinstance(check.results[0].cell.data, Exception)]
+
+    def _drop(self, count: int) -> None:
+        has_history = self.has_history
+        self.steps = self.steps[count:]
+        self.checks = [c._replace(position=c.position - count) for c in self.checks if c.position > count]
+        self._journal = [(entry[0] - count, *entry[1:]) for entry in self._journal if entry[0] > count]
+        self._start_over()
+        self.has_history = has_history and bool(self.steps)
+
+
+def _explained(failure: Exception) -> Exception:
+    summary = str(failure).strip().partition("\n")[0]
+    error = RuntimeError(f"The recorded operations could not be run, and their writes were undone: {summary}")
+    error.__cause__ = failure.with_traceback(None)
+    return error
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.tape = Tape()
+
+
+current = _PerThread()
+
+
+def _settle(cell: Cell) -> None:
+    if cell.data is None:
+        cell.tape.flush()
+    if isinstance(cell.data, Exception):
+        raise copy.copy(cell.data)
+
+
+def read(value: Value) -> np.ndarray:
+    """The value as a NumPy array that must not be written to. If it is pending, all that is pending runs."""
+    _settle(value.cell)
+    return np.asarray(value.cell.data)
+
+
+def synchronize() -> None:
+    """Run all that this thread has recorded, and wait for it."""
+    current.tape.flush()
+    execute.wait()

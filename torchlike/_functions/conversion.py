@@ -1,0 +1,180 @@
+"""Copies in another dtype, on another device or in another memory order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .._ops import casting, dtypes
+from .._tensor.device import CPU, CUDA, device, resolve
+from .._tensor.dispatch import call, keep_memory_order, store_as
+from .._tensor.history import requires_grad
+from .._tensor.mode import mode
+from .._tensor.registry import both, method, publish
+from .._tensor.tensor import Tensor, placed, snapshot
+from .creation import from_numpy, legacy_tensor
+from .geometry import layout_for, memory_format
+
+_PRESERVE = memory_format.preserve_format
+_SHORT_NAMES = {
+    "bool": dtypes.bool, "byte": dtypes.uint8, "char": dtypes.int8, "short": dtypes.int16, "int": dtypes.int32,
+    "long": dtypes.int64, "half": dtypes.float16, "bfloat16": dtypes.bfloat16, "float": dtypes.float32,
+    "double": dtypes.float64, "cfloat": dtypes.complex64, "cdouble": dtypes.complex128,
+}  # fmt: skip
+
+
+def _copy(tensor: Tensor, dtype: dtypes.dtype, form: memory_format) -> Tensor:
+    if dtype is not tensor._dtype or (requires_grad(tensor) and mode.grad):
+        result = call(casting.clone, (tensor,)) if dtype is tensor._dtype else call(casting.cast, (tensor, dtype))
+    else:
+        result = snapshot(tensor)
+    if form is not _PRESERVE:
+        store_as(result, layout_for(result._layout.shape, form))
+    elif not tensor._layout.contiguous:
+        keep_memory_order(result, (tensor,))
+    return result
+
+
+@both()
+def clone(input: Tensor, *, memory_format: memory_format = _PRESERVE) -> Tensor:
+    """A copy in new memory, which keeps its history."""
+    return _copy(input, input._dtype, memory_format)
+
+
+@method()
+def contiguous(self: Tensor, memory_format: memory_format = memory_format.contiguous_format) -> Tensor:
+    """This tensor if its elements are already in that order, or else a copy in which they are."""
+    return self if self.is_contiguous(memory_format) else _copy(self, self._dtype, memory_format)
+
+
+def parse_to(
+    *args: Any,
+    device: Any = None,
+    dtype: Any = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: memory_format = _PRESERVE,
+) -> tuple[Any, dtypes.dtype | None, bool, memory_format]:
+    """The device, dtype, copy flag and memory format that the arguments of `to` ask for.
+
+    `non_blocking` changes nothing, since no transfer makes the caller wait.
+    """
+    flags = []
+    for given in args:
+        if isinstance(given, Tensor):
+            device, dtype = given._device, given._dtype
+        elif isinstance(given, (dtypes.dtype, type)):
+            dtype = given
+        elif isinstance(given, bool):
+            flags.append(given)
+        elif given is not None:
+            device = given
+    place = None if device is None else resolve(device)
+    return place, None if dtype is None else dtypes.as_dtype(dtype), copy or any(flags[1:]), memory_format or _PRESERVE
+
+
+@method()
+def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """The tensor with another device, dtype or memory format, or itself if it has them already."""
+    place, dtype, copy, form = parse_to(*args, **kwargs)
+    place, dtype = place or self._device, dtype or self._dtype
+    if place is self._device and dtype is self._dtype and not copy and (form is _PRESERVE or self.is_contiguous(form)):
+        return self
+    result = _copy(self, dtype, form)
+    return result if place is self._device else placed(result, place)
+
+
+@method()
+def cpu(self: Tensor, memory_format: memory_format = _PRESERVE) -> Tensor:
+    """The tensor on the CPU."""
+    return to(self, CPU, memory_format=memory_format)
+
+
+@method()
+def cuda(
+    self: Tensor, device: Any = None, non_blocking: bool = False, memory_format: memory_format = _PRESERVE
+) -> Tensor:
+    """The tensor on JAX's accelerator."""
+    return to(self, CUDA if device is None else device, memory_format=memory_format)
+
+
+@method()
+def type_as(self: Tensor, other: Tensor) -> Tensor:
+    """The tensor with the dtype and device of another."""
+    return to(self, other)
+
+
+def _caster(dtype: dtypes.dtype) -> Callable[..., Tensor]:
+    def cast(self: Tensor, memory_format: memory_format = _PRESERVE) -> Tensor:
+        return to(self, dtype, memory_format=memory_format)
+
+    cast.__doc__ = f"The tensor as {dtype}."
+    return cast
+
+
+for _name, _dtype in _SHORT_NAMES.items():
+    publish(_name, _caster(_dtype), as_function=False)
+
+
+class TensorType(type):
+    """The old typed constructors, such as `torch.LongTensor`. They also work with `isinstance` and `Tensor.type`."""
+
+    dtype: dtypes.dtype
+    place: device
+
+    def __call__(cls, *arguments: Any, device: Any = None) -> Tensor:
+        return legacy_tensor(cls.dtype, arguments, device or cls.place)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, Tensor) and instance._dtype is cls.dtype and instance._device is cls.place
+
+
+def _type_name(dtype: dtypes.dtype, place: device) -> str:
+    return f"torch.{'' if place is CPU else 'cuda.'}{dtype._label}Tensor"
+
+
+TENSOR_TYPES = {
+    _type_name(dtype, place): TensorType(f"{dtype._label}Tensor", (), {"dtype": dtype, "place": place})
+    for dtype in _SHORT_NAMES.values()
+    for place in (CPU, CUDA)
+}
+
+
+@method("type")
+def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """The name of the tensor's type, or the tensor converted to a dtype, a tensor type or the name of one."""
+    if dtype is None:
+        return _type_name(self._dtype, self._device)
+    if dtype is Tensor:
+        return to(self, CPU, dtypes.Settings.default_float)
+    if isinstance(dtype, str):
+        if dtype not in TENSOR_TYPES:
+            raise ValueError(f"invalid type: '{dtype}'")
+        dtype = TENSOR_TYPES[dtype]
+    return to(self, dtype.place, dtype.dtype) if isinstance(dtype, TensorType) else to(self, dtypes.as_dtype(dtype))
+
+
+@method()
+def _reinterpret(self: Tensor, dtype: dtypes.dtype) -> Tensor:
+    """`view(dtype)`: the same bytes as another dtype, in the same memory."""
+    if dtype is self._dtype:
+        return self.detach()
+    try:
+        array = self._storage.expose(self._layout, self._offset).view(dtype._numpy)
+    except ValueError as error:
+        raise RuntimeError(f"cannot view {self._dtype} as {dtype}: {error}") from None
+    result = from_numpy(array)
+    result._device = self._device
+    return result
+
+
+@method()
+def pin_memory(self: Tensor) -> Tensor:
+    """This tensor. JAX stages its own transfers, so there is no pinned memory to move to."""
+    return self
+
+
+@method()
+def is_pinned(self: Tensor) -> bool:
+    """False: see `pin_memory`."""
+    return False

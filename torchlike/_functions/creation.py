@@ -1,0 +1,163 @@
+"""Making tensors out of Python and NumPy data."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._engine.location import warn
+from .._engine.value import aval_of
+from .._ops import dtypes
+from .._ops.strided import Size, contiguous, strided
+from .._tensor.device import CPU, resolve
+from .._tensor.registry import function, method
+from .._tensor.storage import Storage
+from .._tensor.tensor import Tensor, from_array, new_tensor, placed
+
+_PYTHON_NUMBERS = (bool, int, float, complex)
+
+
+def finish(array: np.ndarray, device: Any = None, requires_grad: bool = False) -> Tensor:
+    """A factory's result: a tensor that takes over a fresh contiguous array."""
+    result = from_array(array)
+    if device is not None:
+        placed(result, resolve(device))
+    return result.requires_grad_() if requires_grad else result
+
+
+def _inferred(data: Any) -> dtypes.dtype | None:
+    """The dtype of nested data, or None if it holds no elements."""
+    if isinstance(data, Tensor):
+        return data._dtype
+    if isinstance(data, (np.ndarray, np.generic)):
+        return dtypes.from_numpy(data.dtype.newbyteorder("="))
+    for kind in _PYTHON_NUMBERS:
+        if isinstance(data, kind):
+            return dtypes.of_number(kind)
+    if isinstance(data, (str, bytes)):
+        raise TypeError(f"new(): invalid data type '{type(data).__name__}'")
+    if not (hasattr(data, "__len__") and hasattr(data, "__getitem__")) or isinstance(data, dict):
+        raise RuntimeError(f"Could not infer dtype of {type(data).__name__}")
+    kinds = set(map(type, data))
+    plain = kinds.issubset(_PYTHON_NUMBERS)
+    result = None
+    for found in map(dtypes.of_number, kinds) if plain else map(_inferred, data):
+        if found is not None:
+            result = dtypes.promote_types(result or found, found)
+    return result
+
+
+def _without_tensors(data: Any) -> Any:
+    """Nested data with each tensor in it as a number."""
+    if isinstance(data, Tensor):
+        if data._layout.numel != 1:
+            raise ValueError("only one element tensors can be converted to Python scalars. Use torch.stack().")
+        return data.item()
+    if isinstance(data, (list, tuple)) and not set(map(type, data)).issubset(_PYTHON_NUMBERS):
+        return [_without_tensors(item) for item in data]
+    return data
+
+
+def _to_array(data: Any, dtype: Any) -> np.ndarray:
+    if hasattr(data, "__array__") and not isinstance(data, (np.ndarray, np.generic)):
+        data = np.asarray(data)
+    inferred = _inferred(data) or dtypes.Settings.default_float
+    wanted = inferred if dtype is None else dtypes.as_dtype(dtype)
+    try:
+        with np.errstate(all="ignore"):
+            if isinstance(data, (np.ndarray, np.generic)):
+                return np.array(data, order="C").astype(wanted._numpy, copy=False)
+            return np.array(_without_tensors(data), wanted._numpy, order="C")
+    except OverflowError as error:
+        raise RuntimeError(f"value cannot be converted to type {wanted._name} without overflow: {error}") from None
+    except ValueError as error:
+        if "inhomogeneous" not in str(error):
+            raise
+        raise ValueError("expected sequence of length equal to the first one's, at every depth of the data") from None
+
+
+@function()
+def tensor(
+    data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False, pin_memory: bool = False
+) -> Tensor:
+    """A new tensor that holds a copy of the data. Python floats become the default float dtype."""
+    if not isinstance(data, Tensor):
+        return finish(_to_array(data, dtype), device, requires_grad)
+    warn("To copy construct from a tensor, it is recommended to use sourceTensor.detach().clone().")
+    return data.detach().to(device=device, dtype=dtype, copy=True).requires_grad_(requires_grad)
+
+
+@function()
+def from_numpy(ndarray: np.ndarray) -> Tensor:
+    """A tensor that shares an array's memory."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
+    if not ndarray.dtype.isnative:
+        raise ValueError("given numpy array has byte order different from the native byte order.")
+    dtype, array = dtypes.from_numpy(ndarray.dtype), np.asarray(ndarray)
+    if array.flags.c_contiguous:
+        layout, root = contiguous(array.shape), array.view()
+    else:
+        if any(
+            size > 1 and (stride < 0 or stride % array.itemsize)
+            for size, stride in zip(array.shape, array.strides, strict=True)
+        ):
+            raise ValueError(
+                "At least one stride in the given numpy array is negative or not a multiple of the element size, and "
+                "tensors with negative strides are not currently supported. Pass array.copy() instead."
+            )
+        layout = strided(array.shape, [abs(stride) // array.itemsize for stride in array.strides])
+        root = np.lib.stride_tricks.as_strided(array, (layout.extent,), (array.itemsize,))
+    storage = Storage(aval_of(root.shape, root.dtype), None, root)
+    storage.exposed = True
+    return new_tensor(storage, layout, 0, dtype, CPU)
+
+
+@function()
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
+    """The data as a tensor, sharing its memory and history if it can."""
+    if isinstance(data, np.ndarray):
+        data = from_numpy(data)
+    if isinstance(data, Tensor):
+        return data.to(device=device, dtype=dtype)
+    return tensor(data, dtype=dtype, device=device)
+
+
+@method("new_tensor")
+def _tensor_like(
+    self: Tensor, data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
+) -> Tensor:
+    """`torch.tensor` with this tensor's dtype and device as the defaults."""
+    return tensor(data, dtype=dtype or self._dtype, device=device or self._device, requires_grad=requires_grad)
+
+
+def legacy_tensor(dtype: dtypes.dtype, arguments: Sequence[Any], device: Any = None) -> Tensor:
+    """What `torch.Tensor(...)` and its typed forms make: from sizes, from data, or as an alias of a tensor."""
+    if len(arguments) == 1 and isinstance(arguments[0], Tensor):
+        return arguments[0][...]
+    if len(arguments) == 1 and not isinstance(arguments[0], (Size, int, np.integer)):
+        if isinstance(arguments[0], float):
+            raise TypeError("new(): data must be a sequence (got float)")
+        return tensor(arguments[0], dtype=dtype, device=device)
+    sizes = arguments[0] if arguments and isinstance(arguments[0], Size) else arguments or (0,)
+    if any(size < 0 for size in sizes):
+        raise RuntimeError(f"Trying to create tensor with negative dimension {min(sizes)}: {list(sizes)}")
+    return finish(np.zeros([operator.index(size) for size in sizes], dtype._numpy), device)
+
+
+def _construct(cls: type[Tensor], *arguments: Any, device: Any = None) -> Tensor:
+    result = legacy_tensor(dtypes.Settings.default_float, arguments, device)
+    result.__class__ = cls
+    return result
+
+
+setattr(Tensor, "__new__", staticmethod(_construct))  # noqa: B010
+
+
+@method()
+def new(self: Tensor, *arguments: Any, device: Any = None) -> Tensor:
+    """A tensor of this one's dtype and device, from sizes or from data."""
+    return legacy_tensor(self._dtype, arguments, device or self._device)

@@ -1,0 +1,57 @@
+"""Overwriting a tensor's contents."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._ops.shapes import broadcast
+from .._tensor.inplace import fill, overwrite
+from .._tensor.registry import both, method
+from .._tensor.tensor import Tensor
+
+
+@method()
+def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
+    """Take the values of `src`, broadcast to this shape and cast to this dtype."""
+    if not isinstance(src, Tensor):
+        return fill_(self, src)
+    shape = self._layout.shape
+    if src._layout.shape != shape:
+        if (combined := broadcast(shape, src._layout.shape)) != shape:
+            raise RuntimeError(f"output with shape {list(shape)} doesn't match the broadcast shape {list(combined)}")
+        src = src.expand(shape)
+    return overwrite(self, src if src._dtype is self._dtype else src.to(self._dtype), "CopyBackwards")
+
+
+@both()
+def fill_(input: Tensor, value: Any) -> Tensor:
+    """Set every element to a number, or to the value of a 0-d tensor."""
+    if isinstance(value, Tensor):
+        if value.ndim:
+            raise RuntimeError(
+                f"fill_ only supports 0-dimension value tensor but got tensor with {value.ndim} dimensions."
+            )
+        return copy_(input, value)
+    if not isinstance(value, (bool, int, float, complex, np.number, np.bool_)):
+        raise TypeError(f"the value must be a Number or a Tensor, not {type(value).__name__}")
+    check_fits(value, input._dtype._numpy)
+    return fill(input, value, "FillBackward2")
+
+
+def check_fits(number: Any, dtype: np.dtype) -> None:
+    """Raise if a number is beyond what a dtype can hold. A negative one may wrap into an unsigned type."""
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        fits = (limits.min or -limits.max) <= number <= limits.max
+    else:
+        fits = dtype.kind != "f" or not float(np.finfo(dtype).max) < abs(number) < np.inf
+    if not fits:
+        raise RuntimeError(f"value cannot be converted to type {dtype} without overflow: {number}")
+
+
+@both()
+def zero_(input: Tensor) -> Tensor:
+    """Set every element to zero."""
+    return fill(input, 0, "ZeroBackward0")

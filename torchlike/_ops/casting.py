@@ -1,0 +1,26 @@
+"""Copies and changes of dtype."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import dtypes, rules
+from .define import Array, op
+from .xp import on_host
+
+
+@op(dtype=rules.unchanged, expose="none", pointwise=True, grad_name="ToCopyBackward0")
+def cast(input: Array, to: Any) -> Array:
+    """The same values in another dtype."""
+    if input.dtype.kind == "c" and not to.is_complex and to is not dtypes.bool:
+        input = input.real
+    if not on_host() and input.dtype.kind in "fV" and to._kind == dtypes.INTEGRAL and to.itemsize < 4:
+        # XLA saturates a float that is out of range, where PyTorch and NumPy wrap it.
+        input = input.astype("int64")
+    return input.astype(to._numpy)
+
+
+@op(dtype=rules.unchanged, expose="none", pointwise=True)
+def clone(input: Array) -> Array:
+    """The same values in new memory."""
+    return input

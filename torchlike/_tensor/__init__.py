@@ -1,0 +1,1 @@
+"""Tensors: mutable handles with flags, views, versions and history, over the engine's immutable values."""

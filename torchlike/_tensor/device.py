@@ -1,0 +1,82 @@
+"""Devices. A device is a label on a tensor: every compiled program runs on JAX's default device."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import Any
+
+import jax
+
+_KNOWN_TYPES = ("cpu", "cuda", "meta", "mps", "xla", "xpu", "hpu", "mtia")
+
+
+class device:
+    """Where a tensor lives. `cuda` means JAX's accelerator, whether that is a GPU or a TPU."""
+
+    __slots__ = ("index", "type")
+    type: str
+    index: int | None
+
+    def __init__(self, type: str | int | device, index: int | None = None) -> None:
+        if isinstance(type, device):
+            type = str(type)
+        elif isinstance(type, int) and not isinstance(type, bool):
+            type = f"cuda:{type}"
+        elif not isinstance(type, str):
+            raise TypeError(f"device() takes a string, an index or a torch.device, not {type.__class__.__name__}")
+        parts = re.fullmatch(r"([a-z]+)(?::(\d+))?", type)
+        if parts is None:
+            raise RuntimeError(f"Invalid device string: '{type}'")
+        if parts[1] not in _KNOWN_TYPES:
+            raise RuntimeError(
+                f"Expected one of {', '.join(_KNOWN_TYPES)} device type at start of device string: {type}"
+            )
+        if parts[2] is not None and index is not None:
+            raise RuntimeError(f"type (string) must not include an index because index was passed explicitly: {type}")
+        self.type = parts[1]
+        self.index = index if parts[2] is None else int(parts[2])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, device) and (self.type, self.index) == (other.type, other.index)
+
+    def __hash__(self) -> int:
+        return hash((self.type, self.index))
+
+    def __str__(self) -> str:
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        return f"device(type='{self.type}'" + (")" if self.index is None else f", index={self.index})")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (self.type, self.index)
+
+
+CPU = device("cpu")
+CUDA = device("cuda", 0)
+
+
+@functools.cache
+def has_accelerator() -> bool:
+    """Whether JAX runs on a GPU or a TPU here."""
+    return jax.default_backend() != "cpu"
+
+
+def resolve(given: Any) -> device:
+    """`CPU` or `CUDA` for anything that names a device, or an error if tensors cannot live there."""
+    if given is None:
+        return CPU
+    asked = given if type(given) is device else device(given)
+    if asked.type == "cpu":
+        return CPU
+    if asked.type != "cuda":
+        raise NotImplementedError(f"torchlike has no '{asked.type}' device. Use 'cpu', or 'cuda' for a GPU or TPU.")
+    if not has_accelerator():
+        raise AssertionError(
+            "Torch not compiled with CUDA enabled: JAX finds no GPU or TPU here. "
+            "Install JAX for your accelerator, or test torch.cuda.is_available() first."
+        )
+    if asked.index:
+        raise NotImplementedError(f"torchlike runs on one accelerator, 'cuda:0', and cannot use '{asked}'.")
+    return CUDA

@@ -1,0 +1,277 @@
+"""Applying an op to tensors: at once on the host, or as a step on the tape, with history if it is wanted."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._engine.derivative import derivative
+from .._engine.kernel import Kernel
+from .._engine.location import Line, user_line
+from .._engine.tape import current
+from .._engine.value import Value
+from .._ops import dtypes
+from .._ops.define import ARRAY, ARRAYS, SCALAR, STATIC, Op
+from .._ops.plan import NumberSlot, Plan, SlotList, TensorSlot
+from .._ops.strided import Layout, contiguous, strided
+from .device import CPU, device
+from .history import Edge, edge_of, link, mask_of, node_type
+from .mode import mode
+from .tensor import Tensor, array_of, from_array, from_value, new_tensor, snapshot, value_of
+
+# A heavy op on host data that is not a weight stays on the host up to this many elements in all.
+SMALL_HEAVY_OP = 1024
+_MAX_HOST_PLANS = 1024
+
+_ATOMS = {int, bool, str, type(None), dtypes.dtype}
+_TENSOR_SLOTS = {kind: (TensorSlot(kind, False), TensorSlot(kind, True)) for kind in dtypes.BY_NAME.values()}
+_NUMBER_SLOTS = {kind: NumberSlot(kind) for kind in (bool, int, float)}
+
+
+def _constant(op: Op, given: Any) -> Any:
+    """A constant argument in hashable form."""
+    if isinstance(given, (list, tuple)):
+        return tuple([item if type(item) is int else _constant(op, item) for item in given])
+    if isinstance(given, Tensor):
+        if given._requires_grad and mode.grad:
+            raise TypeError(f"{op.name}(): this argument must be a number, not a Tensor that requires grad")
+        return _constant(op, array_of(given).tolist())
+    if isinstance(given, (np.generic, np.ndarray)):
+        return _constant(op, given.tolist())
+    return math.nan if given != given else given
+
+
+def _unusual(op: Op, at: int, given: Any) -> Any:
+    """An argument that is not a tensor, a Python number or a permitted None, as one of the first two."""
+    if op.kinds[at] != ARRAY:
+        if isinstance(given, np.ndarray):
+            return from_array(np.array(given, order="C"))
+        if isinstance(given, np.generic):
+            given = given.item()
+        if isinstance(given, complex):
+            return from_array(np.array(given, dtypes.of_number(complex)._numpy))
+        for kind in (bool, int, float):
+            if isinstance(given, kind):
+                return kind(given)
+    wanted = "Number" if op.kinds[at] == SCALAR else "Tensor"
+    raise TypeError(f"{op.name}(): argument '{op.parameters[at]}' must be {wanted}, not {type(given).__name__}")
+
+
+def _list_slots(op: Op, at: int, given: Any, tensors: list[Tensor]) -> SlotList:
+    if not isinstance(given, (list, tuple)):
+        found = type(given).__name__
+        raise TypeError(f"{op.name}(): argument '{op.parameters[at]}' must be tuple of Tensors, not {found}")
+    slots: list[TensorSlot | None] = []
+    for index, item in enumerate(given):
+        if isinstance(item, Tensor):
+            tensors.append(item)
+            slots.append(_TENSOR_SLOTS[item._dtype][not item._layout.shape])
+        elif item is None:
+            slots.append(None)
+        else:
+            raise TypeError(f"expected Tensor as element {index} in argument {at}, but got {type(item).__name__}")
+    return SlotList(slots)
+
+
+def _plan(op: Op, arguments: Sequence[Any]) -> tuple[Plan, list[Tensor], list[Any]]:
+    """Split the arguments into structure, tensors and numbers."""
+    template: list[Any] = []
+    types: list[type] = []
+    tensors: list[Tensor] = []
+    numbers: list[Any] = []
+    for kind, given in zip(op.kinds, arguments, strict=False):
+        if kind == STATIC:
+            if type(given) not in _ATOMS:
+                given = _constant(op, given)
+            # 2, 2.0 and True are equal as keys, but not as arguments.
+            types.append(type(given))
+        elif kind < ARRAYS and isinstance(given, Tensor):
+            tensors.append(given)
+            given = _TENSOR_SLOTS[given._dtype][not given._layout.shape]
+        else:
+            at = len(template)
+            if (given is None and op.optional[at]) or (kind == SCALAR and given is op.defaults[at]):
+                pass
+            elif kind >= ARRAYS:
+                given = _list_slots(op, at, given, tensors)
+            elif kind != ARRAY and type(given) in _NUMBER_SLOTS:
+                if type(given) is int and not -(2**63) <= given < 2**63:
+                    raise OverflowError(f"{op.name}(): the int {given} does not fit in 64 bits")
+                numbers.append(given)
+                given = _NUMBER_SLOTS[type(given)]
+            else:
+                return _plan(op, [*arguments[:at], _unusual(op, at, given), *arguments[at + 1 :]])
+        template.append(given)
+    key = (*template, *types)
+    plan = op.plans.get(key)
+    if plan is None:
+        if len(op.plans) > _MAX_HOST_PLANS:
+            op.plans = {key: kept for key, kept in list(op.plans.items()) if kept.kernels}
+        plan = op.plans.setdefault(key, Plan(op, template))
+    return plan, tensors, numbers
+
+
+def call(op: Op, arguments: Sequence[Any]) -> Any:
+    """Apply an op to one argument per parameter. Returns a tensor, or a tuple of them."""
+    plan, tensors, numbers = _plan(op, arguments)
+    place, on_host, tracked, regular = CPU, op.host, False, True
+    for tensor in tensors:
+        if not tensor._storage.host:
+            on_host = False
+        if tensor._requires_grad or (tensor._base is not None and tensor._base._requires_grad):
+            tracked = True
+        if tensor._device is not CPU:
+            place = tensor._device
+        if not tensor._layout.contiguous:
+            regular = False
+    if on_host and op.heavy:
+        on_host = sum([math.inf if t._storage.weight else t._layout.numel for t in tensors]) <= SMALL_HEAVY_OP
+
+    if tracked and op.differentiable and mode.grad and not mode.inference:
+        results = _record(plan, tensors, numbers, place, [edge_of(tensor) for tensor in tensors])
+    elif on_host or (op.host and mode.loading):
+        results = _compute(plan, tensors, numbers, place)
+    else:
+        results = _record(plan, tensors, numbers, place, None)
+
+    if plan.returns_many:
+        return tuple(results)
+    if op.pointwise and not regular:
+        keep_memory_order(results[0], tensors)
+    return results[0]
+
+
+def record_without_history(op: Op, arguments: Sequence[Any]) -> list[Value]:
+    """Put an op on the tape, whatever its operands are, and return bare values."""
+    plan, tensors, numbers = _plan(op, arguments)
+    values = [value_of(tensor) for tensor in tensors]
+    avals = tuple([value.aval for value in values])
+    return current.tape.record(plan.kernels.get(avals) or plan.kernel(avals), values, numbers)
+
+
+def _compute(plan: Plan, tensors: list[Tensor], numbers: list[Any], place: device) -> list[Tensor]:
+    arrays = [array_of(tensor) for tensor in tensors]
+    if plan.op.check is not None:
+        plan.check_on_host(arrays, numbers)
+    results = []
+    for output in plan.run_on_host(*arrays, *numbers):
+        if output.base is not None or not output.flags.c_contiguous or any([output is array for array in arrays]):
+            output = np.array(output, order="C")
+        arrays.append(output)
+        results.append(from_array(output, place))
+    return results
+
+
+def _record(
+    plan: Plan, tensors: list[Tensor], numbers: list[Any], place: device, edges: list[Edge | None] | None
+) -> list[Tensor]:
+    op, tape = plan.op, current.tape
+    if tape.updated and (op.heavy or edges is not None):
+        tape.cut_if_updated([t._storage.value for t in tensors if t._storage.value is not None])
+    values = [value_of(tensor) for tensor in tensors]
+    avals = tuple([value.aval for value in values])
+    kernel = plan.kernels.get(avals) or plan.kernel(avals)
+    if edges is None and op.heavy:
+        for tensor in tensors:
+            if tensor._storage.weight:
+                tape.cut_if_repeated((kernel, id(tensor._storage)))
+                break
+    if op.check is not None:
+        _check(plan, tensors, values, numbers)
+    if edges is not None and _has_float_output(kernel):
+        return _record_with_history(plan, kernel, tensors, values, numbers, place, edges)
+    return [from_value(value, place) for value in tape.record(kernel, values, numbers)]
+
+
+@functools.cache
+def _has_float_output(kernel: Kernel) -> bool:
+    kinds = [dtypes.from_numpy(aval.dtype) for aval in kernel.outputs]
+    if any(kind.is_complex for kind in kinds):
+        raise NotImplementedError(f"{kernel.name}: torchlike has no autograd for complex tensors")
+    return any(kind.is_floating_point for kind in kinds)
+
+
+def _record_with_history(
+    plan: Plan,
+    kernel: Kernel,
+    tensors: list[Tensor],
+    values: list[Value],
+    numbers: list[Any],
+    place: device,
+    edges: list[Edge | None],
+) -> list[Tensor]:
+    op, tape = plan.op, current.tape
+    rule = derivative(kernel, mask_of(edges), op.residuals)
+    node = link(node_type(op.grad_name), rule, edges, place, values, numbers)
+    node._guards = guards = []
+    if op.saves != "result":
+        for at in rule.needs:
+            counter = tensors[at]._counter
+            if counter is None:
+                raise RuntimeError(
+                    "Inference tensors cannot be saved for backward. This one was made under inference_mode(): "
+                    "use a .clone() of it, or make it under no_grad() instead."
+                )
+            guards.append((counter, counter[0], values[at].aval))
+    outputs = tape.record(rule.forward, values, numbers)
+    tape.has_history = True
+    node._residuals = outputs[len(kernel.outputs) :]
+    results = []
+    for index, (value, floating) in enumerate(zip(outputs, rule.floats, strict=False)):
+        result = from_value(value, place)
+        if floating:
+            result._edge, result._requires_grad = (node, index), True
+            if op.saves != "inputs" and result._counter is not None:
+                guards.append((result._counter, 0, value.aval))
+        results.append(result)
+    # PyTorch saves the 2 of `x * 2` as a tensor, so that graph too is gone after one backward.
+    if guards or node._residuals or (numbers and any(map(min, plan.operand_numbers, rule.needed_numbers))):
+        node._frees = True
+    return results
+
+
+def _check(plan: Plan, tensors: list[Tensor], values: list[Value], numbers: list[Any]) -> None:
+    if all([tensors[at]._storage.host for at in plan.checked]):
+        arrays: list[Any] = [value.aval for value in values]
+        for at in plan.checked:
+            arrays[at] = array_of(tensors[at])
+        plan.check_on_host(arrays, numbers)
+    else:
+        kernel, errors = plan.check_kernel(tuple([value.aval for value in values]))
+        verdict = functools.partial(_verdict, errors, user_line())
+        current.tape.check(kernel, [values[at] for at in plan.checked], numbers, verdict)
+
+
+def _verdict(errors: list[tuple[type[Exception], str]], line: Line, results: Sequence[np.ndarray]) -> Exception | None:
+    for (kind, message), holds, offender in zip(errors, results[::2], results[1::2], strict=True):
+        if not holds:
+            return kind(
+                f"{message.format(offender.item())}\nThe op was called at {line}. Its operand was computed on the "
+                "device, so this shows only now. All writes to tensors since that call have been undone."
+            )
+    return None
+
+
+def keep_memory_order(result: Tensor, operands: Sequence[Tensor]) -> None:
+    """Lay a fresh result out like its first full-sized operand, which decides whether `view` will accept it."""
+    shape = result._layout.shape
+    model = next((t._layout for t in operands if t._layout.shape == shape and not t._layout.broadcasts), None)
+    if model is not None:
+        store_as(result, model)
+
+
+def store_as(result: Tensor, model: Layout) -> None:
+    """Give a tensor that has no views yet the order of dimensions in memory that `model` has."""
+    if model.order == result._layout.order or not model.numel:
+        return
+    shape, moving = model.shape, iter(model.order)
+    order = [next(moving) if size > 1 else dim for dim, size in enumerate(shape)]
+    stored_shape = tuple(shape[dim] for dim in order)
+    turned = strided(stored_shape, [result._layout.strides[dim] for dim in order])
+    result._storage = snapshot(new_tensor(result._storage, turned, 0, result._dtype, result._device))._storage
+    strides = contiguous(stored_shape).strides
+    result._layout = strided(shape, [strides[order.index(dim)] for dim in range(len(shape))])

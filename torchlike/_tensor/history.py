@@ -1,0 +1,257 @@
+"""The record of how a tensor was computed, which `backward()` walks."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._engine.derivative import Derivative, arguments_used, derivative
+from .._engine.kernel import Kernel
+from .._engine.tape import current
+from .._engine.value import Aval, Value
+from .._ops.strided import getter, putter
+from .device import device
+from .hooks import RemovableHandle, add_hook
+from .tensor import Tensor, from_value, value_of
+
+# A version counter, the version that it had when a tensor was saved, and that tensor's type.
+Guard = tuple[list[int], int, Aval]
+
+SECOND_BACKWARD = (
+    "Trying to backward through the graph a second time (or directly access saved tensors after they have already "
+    "been freed). The first backward() released what this part of the graph had saved. Pass retain_graph=True to "
+    "the first call if you need both; in a loop, detach() whatever is carried from one iteration to the next."
+)
+
+_order = itertools.count()
+
+
+class Node:
+    """A `grad_fn`: takes the gradients of an op's outputs and gives those of its inputs.
+
+    `_edges` has an entry for each input, None for those that take no gradient. `_order` only ever grows, so a node
+    is always younger than all that it points to.
+    """
+
+    __slots__ = ("__weakref__", "_device", "_edges", "_extras", "_order", "_outputs")
+
+    def _begin(self, edges: Sequence[Edge | None], outputs: Sequence[Aval], place: device) -> None:
+        self._edges = edges
+        self._outputs = outputs
+        self._device = place
+        self._order = next(_order)
+        self._extras: dict[Any, Any] | None = None
+
+    def _extra(self, key: Any) -> dict[Any, Any]:
+        """A table of hooks or retained tensors, made on demand."""
+        if self._extras is None:
+            self._extras = {}
+        return self._extras.setdefault(key, {})
+
+    def _pull(self, gradients: Sequence[Tensor | None], create_graph: bool) -> Sequence[Tensor | None]:
+        raise NotImplementedError
+
+    def _release(self) -> None:
+        raise NotImplementedError
+
+    def name(self) -> str:
+        """The name of the backward function."""
+        return type(self).__name__
+
+    @property
+    def next_functions(self) -> tuple[tuple[Any, int], ...]:
+        """For each input, the node that made it and which of that node's outputs it is."""
+        return tuple(
+            (None, 0) if edge is None else (AccumulateGrad(edge), 0) if isinstance(edge, Tensor) else edge
+            for edge in self._edges
+        )
+
+    def register_prehook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(grad_outputs)` before this node runs. It may return new gradients."""
+        return add_hook(self._extra("before"), hook)
+
+    def register_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(grad_inputs, grad_outputs)` after this node has run. It may return new `grad_inputs`."""
+        return add_hook(self._extra("after"), hook)
+
+    def __repr__(self) -> str:
+        return f"<{self.name()} object at {id(self):#x}>"
+
+
+# Where a gradient goes: an output of a node, or a leaf.
+Edge = tuple[Node, int] | Tensor
+
+
+class AccumulateGrad:
+    """How a leaf shows in `next_functions`."""
+
+    next_functions = ()
+
+    def __init__(self, variable: Tensor) -> None:
+        self.variable = variable
+
+    def name(self) -> str:
+        """The name of the backward function."""
+        return "torch::autograd::AccumulateGrad"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AccumulateGrad) and other.variable is self.variable
+
+    def __hash__(self) -> int:
+        return id(self.variable)
+
+
+def check_guards(guards: Sequence[Guard], name: str) -> None:
+    """Raise if a saved tensor has been edited in place."""
+    for counter, version, aval in guards:
+        if counter[0] != version:
+            raise RuntimeError(
+                "one of the variables needed for gradient computation has been modified by an inplace operation: "
+                f"a {aval} tensor that {name} needs is at version {counter[0]}; expected version {version} instead. "
+                "Edit a .clone() of it, or use the op's out-of-place form. If it is a weight, call backward() "
+                "before optimizer.step()."
+            )
+
+
+class KernelNode(Node):
+    """The node of a recorded kernel. It holds only the values that the pullback needs."""
+
+    __slots__ = ("_derivative", "_frees", "_guards", "_numbers", "_residuals", "_saved")
+    _derivative: Derivative
+    _saved: list[Value] | None
+    _residuals: Sequence[Value]
+    _numbers: Sequence[Any]
+    _guards: Sequence[Guard]
+    _frees: bool
+
+    def _pull(self, gradients: Sequence[Tensor | None], create_graph: bool) -> Sequence[Tensor | None]:
+        if self._saved is None:
+            raise RuntimeError(SECOND_BACKWARD)
+        check_guards(self._guards, type(self).__name__)
+        rule = self._derivative
+        given = [gradient for gradient in gradients if gradient is not None]
+        kernel = rule.pullback(tuple([gradient is not None for gradient in gradients]), not create_graph)
+        cotangents = [value_of(gradient) for gradient in given]
+        if create_graph:
+            found = iter(self._pull_with_history(kernel, [*self._saved, *cotangents], given))
+        else:
+            values = current.tape.record(kernel, [*self._saved, *self._residuals, *cotangents], self._numbers)
+            found = iter([from_value(value, self._device) for value in values])
+        return [next(found) if trainable else None for trainable in rule.mask]
+
+    def _pull_with_history(self, kernel: Kernel, inputs: list[Value], given: list[Tensor]) -> list[Tensor]:
+        results = [from_value(value, self._device) for value in current.tape.record(kernel, inputs, self._numbers)]
+        edges = [*(self._edges[at] for at in self._derivative.needs), *map(edge_of, given)]
+        if any(edge is not None for edge in edges):
+            kind = node_type(type(self).__name__.rstrip("0123456789") + "Backward0", _PullbackNode)
+            node = link(kind, derivative(kernel, mask_of(edges)), edges, self._device, inputs, self._numbers)
+            node._guards = self._guards
+            for index, result in enumerate(results):
+                result._edge, result._requires_grad = (node, index), True
+        return results
+
+    def _release(self) -> None:
+        if self._frees:
+            self._saved, self._residuals = None, ()
+
+
+_cached_arguments_used = functools.cache(arguments_used)
+
+
+class _PullbackNode(KernelNode):
+    """A pullback that is itself differentiated. An input that the gradients in use ignore gets None, not zeros."""
+
+    __slots__ = ()
+
+    def _pull(self, gradients: Sequence[Tensor | None], create_graph: bool) -> Sequence[Tensor | None]:
+        used = _cached_arguments_used(self._derivative.kernel, tuple(gradient is not None for gradient in gradients))
+        found = super()._pull(gradients, create_graph)
+        return [gradient if needed else None for gradient, needed in zip(found, used, strict=False)]
+
+
+@functools.cache
+def node_type(name: str, base: type[KernelNode] = KernelNode) -> type[KernelNode]:
+    """The class whose name is what a `grad_fn` prints as."""
+    return type(name, (base,), {"__slots__": ()})
+
+
+def mask_of(edges: Sequence[Edge | None]) -> tuple[bool, ...]:
+    """Which inputs are trainable."""
+    return tuple([edge is not None for edge in edges])
+
+
+def link(
+    kind: type[KernelNode],
+    rule: Derivative,
+    edges: Sequence[Edge | None],
+    place: device,
+    inputs: Sequence[Value] = (),
+    numbers: Sequence[Any] = (),
+) -> KernelNode:
+    """A node for one use of a kernel. `inputs` may be left out if the kernel is linear."""
+    node = kind()
+    node._begin(edges, rule.kernel.outputs, place)
+    node._derivative = rule
+    node._saved = [inputs[at] for at in rule.needs]
+    node._numbers = numbers
+    node._residuals = node._guards = ()
+    node._frees = bool(rule.needs)
+    return node
+
+
+def link_linear(
+    name: str, kernel: Kernel, numbers: Sequence[Any], edges: Sequence[Edge | None], place: device
+) -> KernelNode:
+    """A node for a kernel that only moves data, and that need not have been recorded."""
+    return link(node_type(name), derivative(kernel, mask_of(edges)), edges, place, (), numbers)
+
+
+def storage_edge(tensor: Tensor, edge: Edge | None) -> Edge | None:
+    """Given the history of a tensor, that of its whole storage."""
+    storage = tensor._storage
+    if edge is None or tensor._layout is storage.layout:
+        return edge
+    kernel, numbers = putter(storage.aval, tensor._layout, tensor._offset)
+    return link_linear("CopySlices", kernel, numbers, (None, edge), tensor._device), 0
+
+
+def strided_edge(tensor: Tensor, whole: Edge) -> Edge:
+    """Given the history of a whole storage, that of a tensor which views it."""
+    kernel, numbers = getter(tensor._storage.aval, tensor._layout, tensor._offset)
+    return link_linear("AsStridedBackward0", kernel, numbers, (whole,), tensor._device), 0
+
+
+def set_edge(tensor: Tensor, edge: Edge) -> None:
+    """Give a tensor new history. If it retains its gradient, it goes on doing so."""
+    old = tensor._edge
+    if type(old) is tuple and old[0]._extras and type(edge) is tuple:
+        retained = old[0]._extra("retained").pop(old[1], None)
+        if retained is not None:
+            edge[0]._extra("retained")[edge[1]] = retained
+    tensor._edge, tensor._requires_grad = edge, True
+
+
+def edge_of(tensor: Tensor) -> Edge | None:
+    """Where this tensor's gradient goes, if anywhere. A view's history follows edits to its base."""
+    base = tensor._base
+    if base is not None and base._requires_grad:
+        counter = tensor._counter
+        if counter is not None and tensor._seen != counter[0] and base._storage is tensor._storage:
+            if tensor._taboo is not None:
+                raise RuntimeError(tensor._taboo.format("its base or another view of its base has been"))
+            whole = storage_edge(base, edge_of(base))
+            assert whole is not None
+            set_edge(tensor, strided_edge(tensor, whole))
+            tensor._seen = counter[0]
+        # A view made without history stands as a leaf that takes no gradient.
+        return tensor if tensor._edge is None else tensor._edge
+    if tensor._edge is not None:
+        return tensor._edge
+    return tensor if tensor._requires_grad else None
+
+
+def requires_grad(tensor: Tensor) -> bool:
+    """Whether ops on this tensor keep history."""
+    return tensor._requires_grad or (tensor._base is not None and tensor._base._requires_grad)

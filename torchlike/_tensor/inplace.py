@@ -1,0 +1,215 @@
+"""Writing to a tensor: its storage gets new contents, its version goes up, and its history is rewritten."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._engine.kernel import Kernel
+from .._engine.tape import current
+from .._engine.value import Aval, Value
+from .._ops import dtypes
+from .._ops.casting import cast
+from .._ops.define import Op
+from .._ops.strided import filler, putter
+from .device import device
+from .dispatch import call
+from .history import Edge, KernelNode, edge_of, link_linear, requires_grad, set_edge, storage_edge, strided_edge
+from .mode import mode
+from .tensor import Tensor, array_of, aval_like, from_value, value_of
+
+
+def check_editable(target: Tensor, tracked: bool) -> None:
+    """Raise if PyTorch would refuse to edit this tensor. `tracked` says whether the edit would get history."""
+    if target._counter is None and not mode.inference:
+        raise RuntimeError(
+            "Inplace update to inference tensor outside InferenceMode is not allowed. Edit a .clone() of it."
+        )
+    if not tracked:
+        return
+    base = target._base
+    if base is not None and target._taboo is not None:
+        raise RuntimeError(target._taboo.format("is being"))
+    if base is not None and base._requires_grad and base._edge is None:
+        what = "a view of a leaf Variable"
+    elif target._requires_grad and target._edge is None:
+        what = "a leaf Variable"
+    else:
+        return
+    raise RuntimeError(
+        f"{what} that requires grad is being used in an in-place operation. "
+        "To change a weight, edit it inside `with torch.no_grad():`."
+    )
+
+
+def _is_tracked(target: Tensor, source: Tensor | None) -> bool:
+    wanted = requires_grad(target) or (source is not None and requires_grad(source))
+    return wanted and mode.grad and not mode.inference and target._dtype.is_floating_point
+
+
+def _check_no_overlap(target: Tensor) -> None:
+    if not target._layout.contiguous and target._layout.broadcasts:
+        raise RuntimeError(
+            "unsupported operation: more than one element of the written-to tensor refers to a single memory "
+            "location. It was made by expand(): write to a .clone() of it."
+        )
+
+
+def write_value(target: Tensor, value: Value) -> None:
+    """Replace the contents by a value of the same type, and raise the version. History is left alone."""
+    storage = target._storage
+    if target._layout is not storage.layout:
+        kernel, numbers = putter(storage.aval, target._layout, target._offset)
+        (value,) = current.tape.record(kernel, (storage.capture(), value), numbers)
+    storage.replace(value)
+    if target._counter is not None:
+        target._counter[0] += 1
+
+
+def _write_array(target: Tensor, values: np.ndarray) -> None:
+    storage = target._storage
+    if target._layout is storage.layout:
+        storage.replace(np.array(values, order="C"))
+    elif storage.host:
+        storage.write_on_host(target._layout, target._offset, values)
+    else:
+        return write_value(target, Value(aval_like(target), np.array(values, order="C")))
+    if target._counter is not None:
+        target._counter[0] += 1
+
+
+def _write(target: Tensor, source: Tensor) -> None:
+    if source._storage.host:
+        _write_array(target, array_of(source))
+    else:
+        write_value(target, value_of(source))
+
+
+def rebase(target: Tensor, edge: Edge) -> None:
+    """Make `edge` the history of what was just written, and so of that part of the target's base."""
+    base = target._base
+    if base is None or base._storage is not target._storage:
+        set_edge(target, edge)
+        return
+    kernel, numbers = putter(target._storage.aval, target._layout, target._offset)
+    edges = (storage_edge(base, edge_of(base)), edge)
+    whole = (link_linear("CopySlices", kernel, numbers, edges, base._device), 0)
+    set_edge(base, whole if base._layout is base._storage.layout else strided_edge(base, whole))
+
+
+def assign(target: Tensor, result: Tensor) -> Tensor:
+    """Finish an in-place op whose out-of-place result is given."""
+    if result._layout.shape != target._layout.shape:
+        raise RuntimeError(
+            f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(result.shape)}"
+        )
+    if result._dtype is not target._dtype:
+        _check_castable(result, target)
+        result = call(cast, (result, target._dtype))
+    _check_no_overlap(target)
+    if result._edge is None and _is_tracked(target, None):
+        return overwrite(target, result, "CopyBackwards")
+    edge = result._edge
+    check_editable(target, edge is not None)
+    _write(target, result)
+    if edge is not None:
+        if type(edge) is tuple and isinstance(node := edge[0], KernelNode) and target._counter is not None:
+            # The node keeps the old contents itself. What it saved as its result is now the target.
+            node._guards = [
+                (target._counter, target._counter[0], guard[2]) if guard[0] is result._counter else guard
+                for guard in node._guards
+                if guard[0] is not target._counter
+            ]
+        rebase(target, edge)
+    return target
+
+
+def _check_castable(result: Tensor, target: Tensor) -> None:
+    if not dtypes.can_cast(result._dtype, target._dtype):
+        raise RuntimeError(
+            f"result type {result._dtype._label} can't be cast to the desired output type {target._dtype._label}"
+        )
+
+
+def call_in_place(op: Op, arguments: Sequence[Any]) -> Tensor:
+    """Apply an op and write the result to its first argument."""
+    return assign(arguments[0], call(op, arguments))
+
+
+@functools.cache
+def _overwriter(aval: Aval) -> Kernel:
+    return Kernel("overwrite", lambda old, new: [new], [aval, aval], outputs=[aval])
+
+
+def _replace_contents(target: Tensor, source: Tensor | None, grad_name: str, write: Callable[[], None]) -> Tensor:
+    tracked = _is_tracked(target, source)
+    check_editable(target, tracked)
+    # What the target held before gets a gradient of zeros, which is not the same as none.
+    edges = (edge_of(target), None if source is None else edge_of(source)) if tracked else ()
+    write()
+    if tracked:
+        rebase(target, (link_linear(grad_name, _overwriter(aval_like(target)), (), edges, target._device), 0))
+    return target
+
+
+def overwrite(target: Tensor, source: Tensor, grad_name: str) -> Tensor:
+    """Replace the contents by those of a tensor of the same shape and dtype."""
+    _check_no_overlap(target)
+    return _replace_contents(target, source, grad_name, lambda: _write(target, source))
+
+
+def fill(target: Tensor, number: Any, grad_name: str) -> Tensor:
+    """Set every element to a Python number."""
+    with np.errstate(all="ignore"):
+        element = np.asarray(number).astype(target._dtype._numpy)
+
+    def write() -> None:
+        if target._storage.host or target._dtype.is_complex:
+            _write_array(target, np.broadcast_to(element, target._layout.shape))
+        else:
+            _write(target, filled_on_device(aval_like(target), element, target._device))
+
+    return _replace_contents(target, None, grad_name, write)
+
+
+def fill_later(target: Tensor, draw: Callable[[], np.ndarray], grad_name: str) -> Tensor:
+    """Replace the contents by a new array that `draw` returns. If nothing reads them, it may never be called."""
+    _check_no_overlap(target)
+
+    def write() -> None:
+        if target._layout is not target._storage.layout:
+            return _write_array(target, draw())
+        target._storage.replace(draw)
+        if target._counter is not None:
+            target._counter[0] += 1
+
+    return _replace_contents(target, None, grad_name, write)
+
+
+def filled_on_device(aval: Aval, number: Any, place: device) -> Tensor:
+    """A constant tensor that the program makes for itself, so that it is no input."""
+    kernel = filler(aval)
+    return from_value(current.tape.record(kernel, (), (kernel.numbers[0](number),))[0], place)
+
+
+def write_out(name: str, out: Any, result: Any) -> Any:
+    """Honour an `out=` argument: a tensor, or one for each result."""
+    if isinstance(result, tuple):
+        written = [write_out(name, one, part) for one, part in zip(out, result, strict=True)]
+        return tuple(written) if type(result) is tuple else type(result)(*written)
+    if not isinstance(out, Tensor):
+        raise TypeError(f"{name}(): argument 'out' must be Tensor, not {type(out).__name__}")
+    if _is_tracked(out, result):
+        raise RuntimeError(
+            f"{name}(): functions with out=... arguments don't support automatic differentiation, "
+            "but one of the arguments requires grad."
+        )
+    _check_castable(result, out)
+    if out._layout.shape != result._layout.shape:
+        fresh = call(cast, (result, out._dtype))
+        out._storage, out._layout, out._offset, out._base = fresh._storage, fresh._layout, 0, None
+        return out
+    return overwrite(out, result if result._dtype is out._dtype else call(cast, (result, out._dtype)), "CopyBackwards")

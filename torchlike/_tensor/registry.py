@@ -1,0 +1,121 @@
+"""Publishing functions as `torchlike.name` and `Tensor.name`, and deriving an op's forms."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from collections import namedtuple
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .._ops.define import Op
+from .dispatch import call
+from .inplace import call_in_place, write_out
+from .tensor import Tensor
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+# The classes of named results, as `torchlike.return_types`.
+RETURN_TYPES = types.ModuleType("torchlike.return_types")
+
+
+def publish(name: str, target: Callable[..., Any], as_function: bool = True, as_method: bool = True) -> None:
+    """Make `target` available under a name that is still free."""
+    if (as_function and name in FUNCTIONS) or (as_method and vars(Tensor).get(name) is not None):
+        raise ValueError(f"{name} is defined twice")
+    if as_function:
+        FUNCTIONS[name] = target
+    if as_method:
+        setattr(Tensor, name, target)
+
+
+def _publisher(as_function: bool, as_method: bool) -> Callable[..., Callable[[F], F]]:
+    def named(*names: str) -> Callable[[F], F]:
+        def decorate(target: F) -> F:
+            for name in names or (target.__name__,):
+                publish(name, target, as_function, as_method)
+            return target
+
+        return decorate
+
+    return named
+
+
+# Decorators. Each takes the names to publish under, by default the function's own: `@both()`, `@method("float")`.
+function = _publisher(True, False)
+method = _publisher(False, True)
+both = _publisher(True, True)
+
+
+def attribute(setter: Callable[[Tensor, Any], None] | None = None, name: str = "") -> Callable[[F], F]:
+    """Publish a function of one tensor as a property."""
+
+    def decorate(getter: F) -> F:
+        setattr(Tensor, name or getter.__name__, property(getter, setter))
+        return getter
+
+    return decorate
+
+
+def named_result(name: str, fields: tuple[str, ...]) -> type:
+    """The named tuple that the function `name` returns."""
+    if not hasattr(RETURN_TYPES, name):
+
+        def show(self: tuple[Any, ...]) -> str:
+            lines = ",\n".join(f"{field}={item!r}" for field, item in zip(fields, self, strict=True))
+            return f"torch.return_types.{name}(\n{lines})"
+
+        members = {"__slots__": (), "__repr__": show, "__module__": RETURN_TYPES.__name__}
+        setattr(RETURN_TYPES, name, type(name, (namedtuple(name, fields),), members))
+    return getattr(RETURN_TYPES, name)
+
+
+def with_out(target: F) -> F:
+    """Give a function that returns tensors an `out=` argument."""
+
+    @functools.wraps(target)
+    def wrapper(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        result = target(*args, **kwargs)
+        return result if out is None else write_out(target.__name__, out, result)
+
+    return wrapper  # type: ignore[return-value]
+
+
+def _describe(form: Callable[..., Any], op: Op, name: str) -> Callable[..., Any]:
+    form.__name__ = form.__qualname__ = name
+    form.__doc__ = op.function.__doc__
+    form.__module__ = "torchlike"
+    form.__signature__ = inspect.signature(op.function)  # type: ignore[attr-defined]
+    return form
+
+
+def lift(op: Op) -> Callable[..., Any]:
+    """The op as a function of tensors."""
+    result_type = named_result(op.name, op.fields) if op.fields else None
+    count = len(op.parameters)
+
+    def form(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        result = call(op, args if len(args) == count == op._positional and not kwargs else op.bind(args, kwargs))
+        if result_type is not None:
+            result = result_type(*result)
+        return result if out is None else write_out(op.name, out, result)
+
+    return _describe(form, op, op.name)
+
+
+def lift_in_place(op: Op) -> Callable[..., Tensor]:
+    """The op as a function that writes to its first argument."""
+    return _describe(lambda *args, **kwargs: call_in_place(op, op.bind(args, kwargs)), op, op.name + "_")
+
+
+def publish_ops(module: types.ModuleType) -> None:
+    """Publish the function, method and in-place forms of every op that a module of `_ops` defines."""
+    for op in vars(module).values():
+        if isinstance(op, Op) and op.function.__module__ == module.__name__ and op.expose != "none":
+            form, in_place = lift(op), lift_in_place(op)
+            for name in (op.name, *op.aliases):
+                publish(name, form, op.expose != "method", op.expose != "function")
+                if op.inplace:
+                    publish(name + "_", in_place, op.expose != "method", op.expose != "function")

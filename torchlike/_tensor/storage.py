@@ -1,0 +1,123 @@
+"""The memory that a tensor and its views share."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._engine.tape import current, read
+from .._engine.value import Aval, Cell, Value
+from .._ops.strided import Layout, contiguous, host_view
+
+
+class Storage:
+    """A contiguous array, held either on the host or in the graph.
+
+    On the `host` it is a writable NumPy `array`, or a `draw` that makes one when first needed. `value` is then a
+    snapshot that the graph has been given, and the array is copied before it is next written. Otherwise the storage
+    is just `value`, and a write replaces that.
+
+    Which of the two holds depends only on where the contents came from, never on whether they have been computed
+    yet. That is what makes the graphs of a loop repeat.
+    """
+
+    __slots__ = ("__weakref__", "array", "aval", "draw", "exposed", "host", "layout", "value", "weight")
+
+    def __init__(self, aval: Aval, value: Value | None = None, array: np.ndarray | None = None) -> None:
+        self.aval = aval
+        self.layout: Layout = contiguous(aval.shape)
+        self.value = value
+        self.array = array
+        self.draw: Callable[[], np.ndarray] | None = None
+        self.host = value is None
+        # NumPy arrays outside the library may share the memory.
+        self.exposed = False
+        # It belongs to a Parameter, so it moves to the device for good once the graph uses it.
+        self.weight = False
+
+    def is_shared(self) -> bool:
+        """Whether an array outside the library can still see this memory."""
+        if self.exposed:
+            assert self.array is not None
+            # Every NumPy view refers to the array that owns the memory. Ours and the argument make two.
+            owned = isinstance(self.array.base, np.ndarray) and self.array.base.flags.owndata
+            self.exposed = not owned or sys.getrefcount(self.array.base) > 2
+        return self.exposed
+
+    def contents(self) -> np.ndarray:
+        """The whole array, for reading only. Runs pending work if it must."""
+        if self.array is not None:
+            return self.array
+        if self.draw is not None:
+            self.array, self.draw = self.draw(), None
+            return self.array
+        assert self.value is not None
+        return np.asarray(read(self.value), order="C")
+
+    def capture(self) -> Value:
+        """The present contents as a value that no later write can reach."""
+        if self.value is not None and not (self.weight and self.host):
+            return self.value
+        if self.is_shared():
+            return Value(self.aval, self.contents().copy())
+        value = self.value = self.value or Value(self.aval, self.contents())
+        if self.weight:
+            value.cell.keep_on_device = True
+            self.host, self.array = False, None
+        return value
+
+    def _writable(self) -> np.ndarray:
+        array = self.contents()
+        if self.value is not None:
+            self.host, self.array, self.value = True, array.copy(), None
+        assert self.array is not None
+        return self.array
+
+    def expose(self, layout: Layout, offset: int) -> np.ndarray:
+        """A writable NumPy view that stays in step with the storage."""
+        self.array = self._writable().view()
+        self.exposed = True
+        return host_view(self.array, layout, offset)
+
+    def write_on_host(self, layout: Layout, offset: int, values: Any) -> None:
+        """Write through a view of host storage."""
+        view = host_view(self._writable(), layout, offset)
+        if not view.flags.writeable:
+            raise RuntimeError("This tensor shares the memory of a read-only NumPy array. Write to a .clone() of it.")
+        if current.tape.checks:
+            current.tape.on_failure(self, _rewrite, (layout, offset, view.copy()))
+        view[...] = values
+
+    def replace(self, contents: Value | np.ndarray | Callable[[], np.ndarray]) -> None:
+        """Take new contents: a value, an array that nobody else holds, or a function that makes such an array."""
+        if self.exposed and self.is_shared():
+            values = read(contents) if type(contents) is Value else contents() if callable(contents) else contents
+            self.write_on_host(self.layout, 0, values)
+            return
+        tape, old = current.tape, self.value
+        # Holding the old value stops its memory being reused, so do that only when a check may yet fail.
+        tape.on_failure(self, _restore, (self.array, self.draw, old and old.cell, old if tape.checks else None))
+        if type(contents) is Value:
+            self.host, self.value, self.array, self.draw = False, contents, None, None
+        elif isinstance(contents, np.ndarray):
+            self.host, self.value, self.array, self.draw = True, None, contents, None
+        else:
+            self.host, self.value, self.array, self.draw = True, None, None, contents  # type: ignore[assignment]
+
+
+def _rewrite(storage: Storage, state: tuple[Layout, int, np.ndarray]) -> None:
+    layout, offset, values = state
+    host_view(storage._writable(), layout, offset)[...] = values
+
+
+def _restore(storage: Storage, state: tuple[Any, Any, Cell | None, Value | None]) -> None:
+    array, draw, cell, _ = state
+    value = None if cell is None else cell()
+    if cell is not None and value is None:
+        if cell.data is None:
+            return  # An intermediate state. An earlier entry holds the one to go back to.
+        value = Value(cell.aval, cell.data)
+    storage.host, storage.value, storage.array, storage.draw = array is not None or draw is not None, value, array, draw

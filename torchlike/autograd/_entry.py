@@ -1,0 +1,158 @@
+"""`backward` and `grad`: checking their arguments and starting a walk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from .._engine.tape import current
+from .._tensor.history import Edge, edge_of
+from .._tensor.inplace import filled_on_device
+from .._tensor.mode import mode
+from .._tensor.registry import method
+from .._tensor.tensor import Tensor, aval_like
+from ._walk import Walk
+
+Tensors = Tensor | Iterable[Tensor]
+Gradients = Tensor | Iterable[Tensor | None] | None
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, Tensor) else list(given)
+
+
+def _roots(outputs: Sequence[Tensor]) -> list[Edge]:
+    edges = []
+    for index, output in enumerate(outputs):
+        edge = edge_of(output)
+        if edge is None:
+            raise RuntimeError(
+                f"element {index} of tensors does not require grad and does not have a grad_fn. Either nothing that it "
+                "was computed from requires grad, or no_grad(), detach() or .data cut its history on the way."
+            )
+        edges.append(edge)
+    return edges
+
+
+def _seeds(outputs: Sequence[Tensor], gradients: Gradients) -> list[Tensor]:
+    given = [None] * len(outputs) if gradients is None else _listed(gradients)
+    if len(given) != len(outputs):
+        raise RuntimeError(f"got {len(outputs)} tensors and {len(given)} gradients")
+    for index, (output, seed) in enumerate(zip(outputs, given, strict=True)):
+        if seed is None:
+            if output._layout.numel != 1:
+                raise RuntimeError(
+                    "grad can be implicitly created only for scalar outputs. "
+                    f"This one has shape {list(output.shape)}: reduce it with .sum() or .mean(), or pass a gradient."
+                )
+        elif not isinstance(seed, Tensor):
+            raise TypeError(f"gradients can be either Tensors or None, but got {type(seed).__name__}")
+        elif seed.shape != output.shape:
+            raise RuntimeError(
+                f"Mismatch in shape: grad_output[{index}] has a shape of {seed.shape} "
+                f"and output[{index}] has a shape of {output.shape}."
+            )
+    return [
+        filled_on_device(aval_like(output), 1, output._device) if seed is None else seed.to(output._dtype)
+        for output, seed in zip(outputs, given, strict=True)
+    ]
+
+
+def _targets(inputs: Sequence[Tensor], function: str) -> list[Edge]:
+    if not inputs:
+        raise RuntimeError(f"`inputs` argument to `{function}()` cannot be empty.")
+    edges = [edge_of(tensor) for tensor in inputs]
+    if any(edge is None for edge in edges):
+        raise RuntimeError("One of the differentiated Tensors does not require grad")
+    return [edge for edge in edges if edge is not None]
+
+
+def _run(walk: Walk, outputs: Sequence[Tensor], gradients: Gradients, create_graph: bool) -> None:
+    roots = _roots(outputs)
+    current.tape.cut_at_mark()
+    outer = mode.grad, mode.inference
+    mode.grad, mode.inference = bool(create_graph), False
+    try:
+        walk.run(roots, _seeds(outputs, gradients))
+    finally:
+        mode.grad, mode.inference = outer
+    if not create_graph:
+        current.tape.set_mark()
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add the gradient of `tensors` to the `.grad` of every leaf that they depend on, or of `inputs` alone."""
+    targets = None
+    if inputs is not None:
+        inputs = _listed(inputs)
+        targets = _targets(inputs, "backward")
+        for tensor in inputs:
+            tensor.retain_grad()
+    walk = Walk(create_graph if retain_graph is None else retain_graph, targets, capture=False)
+    _run(walk, _listed(tensors), grad_tensors, create_graph)
+
+
+@method("backward")
+def _backward_method(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add the gradient of this tensor to the `.grad` of every leaf that it depends on, or of `inputs` alone."""
+    backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` with respect to `inputs`. No leaf's `.grad` changes."""
+    if is_grads_batched or not only_inputs:
+        name = "is_grads_batched=True" if is_grads_batched else "only_inputs=False"
+        raise NotImplementedError(f"torchlike does not implement autograd.grad({name})")
+    if materialize_grads and allow_unused is False:
+        raise ValueError("Expected allow_unused to be True or not passed when materialize_grads=True, but got: False.")
+    inputs = _listed(inputs)
+    targets = _targets(inputs, "grad")
+    walk = Walk(create_graph if retain_graph is None else retain_graph, targets, capture=True)
+    _run(walk, _listed(outputs), grad_outputs, create_graph)
+    found = [walk.captured(edge) for edge in targets]
+    for index, (tensor, gradient) in enumerate(zip(inputs, found, strict=True)):
+        if gradient is None and materialize_grads:
+            found[index] = filled_on_device(aval_like(tensor), 0, tensor._device).requires_grad_(bool(create_graph))
+        elif gradient is None and not allow_unused:
+            raise RuntimeError(
+                f"The differentiated Tensor at index {index} appears to not have been used in the graph. "
+                "Set allow_unused=True to get None for it."
+            )
+    return tuple(found)
+
+
+class _TensorInstances(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, Tensor)
+
+
+class Variable(metaclass=_TensorInstances):
+    """The old spelling of a detached tensor with its own flag."""
+
+    def __new__(cls, data: Tensor, requires_grad: bool = False) -> Any:
+        if not isinstance(data, Tensor):
+            raise TypeError(f"Variable data has to be a tensor, but got {type(data).__name__}")
+        return data.detach().requires_grad_(requires_grad)

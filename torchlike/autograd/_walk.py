@@ -1,0 +1,170 @@
+"""The backward pass: walks history from the outputs to the leaves, recording each node's pullback."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from .._engine.tape import current
+from .._ops.arithmetic import add
+from .._ops.casting import clone
+from .._tensor.dispatch import call
+from .._tensor.history import Edge, Node, requires_grad
+from .._tensor.inplace import assign
+from .._tensor.mode import mode
+from .._tensor.tensor import Tensor, snapshot
+
+
+def _key(edge: Edge) -> Any:
+    return edge if type(edge) is tuple else id(edge)
+
+
+def _run_tensor_hooks(hooks: Iterable[Callable[..., Any]], gradient: Tensor) -> Tensor:
+    for hook in list(hooks):
+        result = hook(gradient)
+        if result is None:
+            continue
+        name = getattr(hook, "__name__", "<unknown>")
+        if not isinstance(result, Tensor):
+            raise TypeError(f"expected Variable, but hook returned '{type(result).__name__}'")
+        if result.shape != gradient.shape:
+            raise RuntimeError(f"hook '{name}' has changed the size of value")
+        if result.dtype is not gradient.dtype:
+            raise RuntimeError(f"hook '{name}' has changed the type of value (was {gradient.dtype} got {result.dtype})")
+        gradient = result
+    return gradient
+
+
+def _forget_gradient(tensor: Tensor, _: None) -> None:
+    tensor._grad = None
+
+
+def accumulate(tensor: Tensor, gradient: Tensor, in_place: bool = True) -> None:
+    """Add to a tensor's `.grad`. Grad mode is on exactly when the backward pass is creating a graph."""
+    if tensor._grad is None:
+        keeps_history = mode.grad and requires_grad(gradient)
+        tensor._grad = call(clone, (gradient,)) if keeps_history else snapshot(gradient, tensor._device)
+        current.tape.on_failure(tensor, _forget_gradient, None)
+    elif in_place and not mode.grad:
+        assign(tensor._grad, call(add, (tensor._grad, gradient, None)))
+    else:
+        tensor._grad = call(add, (tensor._grad, gradient, None))
+
+
+class Walk:
+    """One backward pass.
+
+    With `targets`, only the nodes that lead to them run. With `capture`, the targets' gradients end up in
+    `captured`, and no leaf's `.grad` is touched.
+    """
+
+    def __init__(self, retain_graph: bool, targets: Sequence[Edge] | None, capture: bool) -> None:
+        self._retain_graph = retain_graph
+        self._targets = None if targets is None else {_key(edge) for edge in targets}
+        self._capture = capture
+        self._captured: dict[Any, Tensor] = {}
+        self._sums: dict[Any, Tensor] = {}
+        # For each leaf, how many edges have yet to deliver.
+        self._awaited: dict[int, int] = {}
+
+    def captured(self, edge: Edge) -> Tensor | None:
+        """The gradient that reached a target."""
+        return self._captured.get(_key(edge))
+
+    def run(self, roots: Sequence[Edge], seeds: Sequence[Tensor]) -> None:
+        """Send each seed down its edge."""
+        nodes = self._discover(roots)
+        useful = self._leading_to_targets(nodes)
+        for edge, seed in zip(roots, seeds, strict=True):
+            self._deliver(edge, seed)
+        for node in nodes:
+            gradients = [self._sums.pop((node, index), None) for index in range(len(node._outputs))]
+            runs = useful is None or node in useful
+            if node._extras is not None or self._capture:
+                self._observe(node, gradients, runs)
+            if not runs:
+                continue
+            for edge, gradient in zip(node._edges, self._pull(node, gradients), strict=True):
+                if edge is not None:
+                    self._deliver(edge, gradient)
+
+    def _discover(self, roots: Sequence[Edge]) -> list[Node]:
+        """Every node below the roots, youngest first, which is an order in which they can run."""
+        nodes: set[Node] = set()
+        waiting: list[Edge | None] = list(roots)
+        while waiting:
+            edge = waiting.pop()
+            if type(edge) is tuple:
+                if edge[0] not in nodes:
+                    nodes.add(edge[0])
+                    waiting += edge[0]._edges
+            elif edge is not None:
+                self._awaited[id(edge)] = self._awaited.get(id(edge), 0) + 1
+        return sorted(nodes, key=lambda node: -node._order)
+
+    def _leading_to_targets(self, nodes: Sequence[Node]) -> set[Node] | None:
+        if self._targets is None:
+            return None
+        useful: set[Node] = set()
+        for node in reversed(nodes):
+            for edge in node._edges:
+                if edge is not None and (_key(edge) in self._targets or (type(edge) is tuple and edge[0] in useful)):
+                    useful.add(node)
+        return useful
+
+    def _observe(self, node: Node, gradients: list[Tensor | None], runs: bool) -> None:
+        """Show the summed gradients of a node's outputs to hooks, `retain_grad` and `autograd.grad`."""
+        extras = node._extras or {}
+        for index, gradient in enumerate(gradients):
+            wanted = self._targets is not None and (node, index) in self._targets
+            if gradient is None or not (runs or wanted):
+                continue
+            gradients[index] = gradient = _run_tensor_hooks(extras.get(index, {}).values(), gradient)
+            retained = extras.get("retained", {}).get(index)
+            if retained is not None and (tensor := retained()) is not None:
+                accumulate(tensor, gradient, in_place=False)
+            if wanted and self._capture:
+                self._captured[node, index] = gradient
+
+    def _pull(self, node: Node, gradients: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
+        extras = node._extras
+        for hook in list(extras.get("before", {}).values()) if extras else ():
+            changed = hook(tuple(gradients))
+            gradients = gradients if changed is None else changed
+        if any([gradient is not None for gradient in gradients]):
+            found = node._pull(gradients, mode.grad)
+        else:
+            found = [None] * len(node._edges)
+        if not self._retain_graph:
+            node._release()
+        for hook in list(extras.get("after", {}).values()) if extras else ():
+            changed = hook(tuple(found), tuple(gradients))
+            found = found if changed is None else changed
+        return found
+
+    def _deliver(self, edge: Edge, gradient: Tensor | None) -> None:
+        key = _key(edge)
+        if gradient is not None:
+            earlier = self._sums.get(key)
+            self._sums[key] = gradient if earlier is None else call(add, (earlier, gradient, None))
+        if isinstance(edge, Tensor):
+            self._awaited[key] -= 1
+            if not self._awaited[key] and key in self._sums and (self._targets is None or key in self._targets):
+                self._reach_leaf(edge, self._sums.pop(key))
+
+    def _reach_leaf(self, leaf: Tensor, gradient: Tensor) -> None:
+        hooks = leaf._hooks
+        if hooks is not None:
+            gradient = _run_tensor_hooks(hooks["gradient"].values(), gradient)
+        if self._capture:
+            self._captured[id(leaf)] = gradient
+        elif leaf._requires_grad:
+            if gradient._layout.shape != leaf._layout.shape:
+                raise RuntimeError(
+                    f"invalid gradient: got {list(gradient.shape)} but expected shape {list(leaf.shape)}. "
+                    "The tensor's .data was replaced between the forward and backward passes."
+                )
+            accumulate(leaf, gradient if gradient._dtype is leaf._dtype else gradient.to(leaf._dtype))
+            for hook in list(hooks["accumulated"].values()) if hooks is not None else ():
+                if hook(leaf) is not None:
+                    raise RuntimeError("Tensor post accumulate grad hooks should return None.")

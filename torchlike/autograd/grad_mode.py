@@ -1,0 +1,134 @@
+"""Switching history on and off. Each switch works as a context manager and as a decorator, in its own thread."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Generator
+from typing import Any
+
+from .._tensor.mode import mode
+
+__all__ = ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"]
+
+
+class _Switch:
+    """Sets grad mode, and perhaps inference mode, for the length of a block."""
+
+    _grad: bool
+    _inference: bool | None = None
+    _outer: tuple[tuple[bool, bool], ...] = ()
+
+    def __enter__(self) -> None:
+        self._outer += ((mode.grad, mode.inference),)
+        mode.grad = self._grad
+        if self._inference is not None:
+            mode.inference = self._inference
+
+    def __exit__(self, *exception: object) -> None:
+        mode.grad, mode.inference = self._outer[-1]
+        self._outer = self._outer[:-1]
+
+    def _fresh(self) -> _Switch:
+        twin = _Switch()
+        twin._grad, twin._inference = self._grad, self._inference
+        return twin
+
+    def clone(self) -> Any:
+        """Another switch with the same effect."""
+        return copy.copy(self)
+
+    def __call__(self, function: Callable[..., Any]) -> Any:
+        if inspect.isgeneratorfunction(function):
+            return self._around_generator(function)
+
+        @functools.wraps(function)
+        def switched(*args: Any, **kwargs: Any) -> Any:
+            with self._fresh():
+                return function(*args, **kwargs)
+
+        return switched
+
+    def _around_generator(self, function: Callable[..., Generator[Any, Any, Any]]) -> Any:
+        @functools.wraps(function)
+        def switched(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            generator = function(*args, **kwargs)
+            resume: Callable[[Any], Any] = generator.send
+            message = None
+            while True:
+                try:
+                    with self._fresh():
+                        item = resume(message)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, message = generator.send, (yield item)
+                except BaseException as error:
+                    resume, message = generator.throw, error
+
+        return switched
+
+
+class _BareSwitch(_Switch):
+    """A switch that also decorates without brackets."""
+
+    def __new__(cls, function: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return cls()(function) if callable(function) else super().__new__(cls)
+
+
+class no_grad(_BareSwitch):
+    """Keep no history: results do not require grad, whatever their operands do. No weight's flag changes."""
+
+    _grad = False
+
+    def __init__(self) -> None:
+        pass
+
+
+class enable_grad(_BareSwitch):
+    """Keep history again inside a block that had switched it off. Frozen weights stay frozen."""
+
+    _grad = True
+
+    def __init__(self) -> None:
+        pass
+
+
+class inference_mode(_BareSwitch):
+    """Like `no_grad`, and the tensors made inside can never be saved for a backward pass."""
+
+    def __init__(self, mode: bool = True) -> None:
+        self._grad, self._inference = not mode, bool(mode)
+
+
+class set_grad_enabled(_Switch):
+    """Switch history on or off. A plain call takes effect at once and lasts."""
+
+    def __init__(self, mode: bool) -> None:
+        if not isinstance(mode, bool):
+            raise TypeError(f"set_grad_enabled(): argument 'mode' must be bool, not {type(mode).__name__}")
+        self._grad = mode
+        self._entered_early = True
+        super().__enter__()
+
+    def __enter__(self) -> None:
+        if not self._entered_early:
+            super().__enter__()
+        self._entered_early = False
+
+    def __call__(self, function: Callable[..., Any]) -> Any:
+        if self._entered_early:
+            self._entered_early = False
+            self.__exit__()
+        return super().__call__(function)
+
+
+def is_grad_enabled() -> bool:
+    """Whether ops in this thread keep history."""
+    return mode.grad
+
+
+def is_inference_mode_enabled() -> bool:
+    """Whether this thread is inside `inference_mode`."""
+    return mode.inference

@@ -1,0 +1,15 @@
+"""The layers and losses as functions."""
+
+from ._activation import *
+from ._attention import *
+from ._conv import *
+from ._distance import *
+from ._dropout import *
+from ._embedding import *
+from ._fold import *
+from ._linear import *
+from ._loss import *
+from ._normalization import *
+from ._padding import *
+from ._pooling import *
+from ._resizing import *

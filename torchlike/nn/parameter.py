@@ -1,0 +1,22 @@
+"""Tensors that a Module treats as its weights."""
+
+from __future__ import annotations
+
+from .._functions.creation import tensor
+from .._tensor.tensor import Tensor, alias
+
+__all__ = ["Parameter"]
+
+
+class Parameter(Tensor):
+    """A tensor that registers itself when assigned to a Module. It shares the storage of `data`."""
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Parameter:
+        if data is None:
+            data = tensor([])
+        if not isinstance(data, Tensor):
+            raise TypeError(f"Parameter() takes a Tensor, not {type(data).__name__}")
+        parameter = alias(data, cls)
+        parameter._storage.weight = True
+        parameter.requires_grad = requires_grad
+        return parameter  # type: ignore[return-value]
