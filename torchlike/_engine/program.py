@@ -1,4 +1,4 @@
-"""Turning a structure into one pure function, and that into an XLA executable."""
+"""An XLA executable for a structure, and the order of its arguments and results."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from .graph import Graph, Instruction, instructions
 from .kernel import abstract
+from .lowering import Evaluation
 from .value import Aval, aval_of
 
 
@@ -49,26 +50,18 @@ class Program:
             for kind in (float, int)
             if (places := [at for at, other in enumerate(kinds) if other is kind])
         ]
-        avals = [graph.inputs[at].aval for at in self._order]
+        input_avals = [cell.aval for cell in graph.inputs]
+        avals = [input_avals[at] for at in self._order]
         avals += [aval_of((len(places),), dtype) for dtype, places in self._packs]
 
         def step(*arguments: Any) -> list[Any]:
-            return self._evaluate(code, arguments)
+            inputs = {~at: argument for at, argument in zip(self._order, arguments, strict=False)}
+            packs = [(places, pack) for (_, places), pack in zip(self._packs, arguments[len(inputs) :], strict=True)]
+            results = Evaluation(inputs, packs).run(code, input_avals, self.outputs)
+            # The extra output is never donated, so it can be waited on to learn that the run has finished.
+            return [*results, jnp.zeros((), bool)]
 
         self._executable = jax.jit(step, donate_argnums=range(len(pairs))).lower(*abstract(avals)).compile()
-
-    def _evaluate(self, code: Sequence[Instruction], arguments: Sequence[Any]) -> list[Any]:
-        values = {~at: argument for at, argument in zip(self._order, arguments, strict=False)}
-        numbers = {
-            at: jax.lax.index_in_dim(pack, index, keepdims=False)
-            for (_, places), pack in zip(self._packs, arguments[len(self._order) :], strict=True)
-            for index, at in enumerate(places)
-        }
-        for kernel, sources, first_number, first_result in code:
-            scalars = [numbers[first_number + index] for index in range(len(kernel.numbers))]
-            values.update(enumerate(kernel.call(*[values[slot] for slot in sources], *scalars), first_result))
-        # The extra output is never donated, so it can be waited on to learn that the run has finished.
-        return [*(values[slot] for slot in self.outputs), jnp.zeros((), bool)]
 
     def arguments(self, graph: Graph) -> list[Any]:
         """The graph's inputs and numbers, in the order that the executable takes them."""

@@ -17,7 +17,9 @@ from .kernel import Kernel
 from .value import Cell, Value
 
 # With no read and no natural cut, the tape runs when it holds this many steps or this much captured host data.
-MAX_STEPS = 8192
+# A cut through live history writes out all that backward will need, so a tape with history may grow longer.
+MAX_STEPS = 2048
+MAX_STEPS_WITH_HISTORY = 65536
 MAX_CAPTURED_BYTES = 256 << 20
 
 # The owner of a cell that has failed, or that several threads use. Such a cell is never donated.
@@ -55,7 +57,8 @@ class Tape:
         for cell in cells:
             if cell.tape is not self:
                 self._adopt(cell)
-        if len(self.steps) >= MAX_STEPS or self._captured_bytes > MAX_CAPTURED_BYTES:
+        limit = MAX_STEPS_WITH_HISTORY if self.has_history else MAX_STEPS
+        if len(self.steps) >= limit or self._captured_bytes > MAX_CAPTURED_BYTES:
             self.flush(self.mark or None)
         outputs = [Value(aval, None, self) for aval in kernel.outputs]
         with self.lock:
@@ -204,6 +207,12 @@ def read(value: Value) -> np.ndarray:
     """The value as a NumPy array that must not be written to. If it is pending, all that is pending runs."""
     _settle(value.cell)
     return np.asarray(value.cell.data)
+
+
+def raise_pending_faults() -> None:
+    """Run this thread's pending work if it holds a check that nothing has waited for yet."""
+    if current.tape.checks:
+        current.tape.flush()
 
 
 def synchronize() -> None:

@@ -71,7 +71,7 @@ class Plan:
         self.template = template
         self.kernels: dict[tuple[Aval, ...], Kernel] = {}
         self._check_kernels: dict[tuple[Aval, ...], tuple[Kernel, list[tuple[type[Exception], str]]]] = {}
-        slots = [
+        slots: list[tuple[str, int, Any]] = [
             (name, kind, slot)
             for name, kind, entry in zip(op.parameters, op.kinds, template, strict=True)
             for slot in (entry if type(entry) is SlotList else [entry])

@@ -70,6 +70,7 @@ def _targets(inputs: Sequence[Tensor], function: str) -> list[Edge]:
 def _run(walk: Walk, outputs: Sequence[Tensor], gradients: Gradients, create_graph: bool) -> None:
     roots = _roots(outputs)
     current.tape.cut_at_mark()
+    current.tape.has_history = True
     outer = mode.grad, mode.inference
     mode.grad, mode.inference = bool(create_graph), False
     try:

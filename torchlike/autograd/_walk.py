@@ -75,8 +75,8 @@ class Walk:
         """Send each seed down its edge."""
         nodes = self._discover(roots)
         useful = self._leading_to_targets(nodes)
-        for edge, seed in zip(roots, seeds, strict=True):
-            self._deliver(edge, seed)
+        for root, seed in zip(roots, seeds, strict=True):
+            self._deliver(root, seed)
         for node in nodes:
             gradients = [self._sums.pop((node, index), None) for index in range(len(node._outputs))]
             runs = useful is None or node in useful
@@ -131,7 +131,7 @@ class Walk:
         for hook in list(extras.get("before", {}).values()) if extras else ():
             changed = hook(tuple(gradients))
             gradients = gradients if changed is None else changed
-        if any([gradient is not None for gradient in gradients]):
+        if any(gradient is not None for gradient in gradients):
             found = node._pull(gradients, mode.grad)
         else:
             found = [None] * len(node._edges)
