@@ -1,0 +1,40 @@
+"""Rounded quotients and remainders. Only integers need `NONZERO_DIVISOR`, so the caller adds it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .define import Array, Check, Condition, Operand, op
+from .elementary import no_bool
+from .xp import stop_gradient, xp
+
+NONZERO_DIVISOR = Check(("other",), lambda other: [Condition(other != 0, RuntimeError, "ZeroDivisionError")])
+_DIVISION: dict[str, Any] = {"dtype": no_bool, "expose": "none", "pointwise": True}
+
+
+@op(grad_name="DivBackward2", **_DIVISION)
+def floor_divide(input: Operand, other: Operand) -> Array:
+    """The quotient, rounded down."""
+    if input.dtype.kind in "iu":
+        return input // other
+    return stop_gradient(xp.where(other == 0, input / other, input // other))
+
+
+@op(name="div", grad_name="DivBackward2", **_DIVISION)
+def trunc_divide(input: Operand, other: Operand) -> Array:
+    """The quotient, rounded toward zero."""
+    if input.dtype.kind in "iu":
+        return (input - xp.fmod(input, other)) // other
+    return stop_gradient(xp.trunc(input / other))
+
+
+@op(**_DIVISION)
+def remainder(input: Operand, other: Operand) -> Array:
+    """The remainder, with the sign of the divisor."""
+    return input % other
+
+
+@op(**_DIVISION)
+def fmod(input: Operand, other: Operand) -> Array:
+    """The remainder, with the sign of the dividend."""
+    return xp.fmod(input, other)
