@@ -1,11 +1,11 @@
-"""Tensors that a Module treats as its weights."""
+"""Tensors that a Module treats as its weights and buffers."""
 
 from __future__ import annotations
 
 from .._functions.creation import tensor
 from .._tensor.tensor import Tensor, alias
 
-__all__ = ["Parameter"]
+__all__ = ["Buffer", "Parameter"]
 
 
 class Parameter(Tensor):
@@ -20,3 +20,19 @@ class Parameter(Tensor):
         parameter._storage.weight = True
         parameter.requires_grad = requires_grad
         return parameter  # type: ignore[return-value]
+
+
+class _BufferType(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and getattr(instance, "_is_buffer", False)
+
+
+class Buffer(Tensor, metaclass=_BufferType):
+    """Marks a plain tensor, so that it becomes a buffer when assigned to a Module."""
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Buffer:
+        if data is None:
+            data = tensor([])
+        buffer = data.detach().requires_grad_(data.requires_grad)
+        buffer.persistent, buffer._is_buffer = persistent, True
+        return buffer

@@ -1,0 +1,106 @@
+"""Showing hooks the gradients that enter and leave one call of a module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..._engine.location import warn
+from ..._tensor.mode import mode
+from ..._tensor.tensor import Tensor
+from ...autograd.function import Function
+from ._members import Hook
+
+Gradients = tuple[Tensor | None, ...]
+
+
+class BackwardHookFunction(Function):
+    """The identity, whose backward passes the gradients through `visit`."""
+
+    @staticmethod
+    def forward(ctx: Any, visit: Callable[[Gradients], Gradients], *tensors: Tensor) -> Any:
+        ctx.visit = visit
+        ctx.set_materialize_grads(False)
+        ctx.mark_non_differentiable(*[tensor for tensor in tensors if not tensor.requires_grad])
+        return tensors
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor | None) -> Any:
+        return None, *ctx.visit(gradients)
+
+
+def _tapped(values: tuple[Any, ...], visit: Callable[[Gradients], Gradients]) -> tuple[Any, ...] | None:
+    """The values, such that backward calls `visit` with a gradient or None for each. None if it never would."""
+    places = [at for at, value in enumerate(values) if isinstance(value, Tensor)]
+    if not mode.grad or not any(values[at].requires_grad for at in places):
+        return None
+    count = len(values)
+
+    def visit_tensors(gradients: Gradients) -> Gradients:
+        by_place = dict(zip(places, gradients, strict=True))
+        found = visit(tuple(by_place.get(at) for at in range(count)))
+        return tuple(found[at] for at in places)
+
+    tapped = dict(zip(places, BackwardHookFunction.apply(visit_tensors, *[values[at] for at in places]), strict=True))
+    return tuple(tapped.get(at, value) for at, value in enumerate(values))
+
+
+def _replaced(gradients: Gradients, returned: Any, who: str, what: str) -> Gradients:
+    if returned is None:
+        return gradients
+    if len(returned) != len(gradients):
+        raise RuntimeError(
+            f"{who} returned an invalid number of {what}, got {len(returned)}, but expected {len(gradients)}"
+        )
+    return tuple(returned)
+
+
+class GradientTap:
+    """The backward hooks of one call. Pass its arguments through `inputs`, and then its result through `outputs`."""
+
+    def __init__(self, module: Any, pre_hooks: Sequence[Hook], hooks: Sequence[Hook]) -> None:
+        self._module, self._pre_hooks, self._hooks = module, pre_hooks, hooks
+        self._input_count = 0
+        self._inputs_tapped = False
+        self._grad_output: Gradients | None = None
+
+    def inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The positional arguments to give to `forward`."""
+        tapped = _tapped(args, self._leaving)
+        self._input_count, self._inputs_tapped = len(args), tapped is not None
+        return tapped or args
+
+    def outputs(self, result: Any) -> Any:
+        """The result to give to the caller."""
+        if isinstance(result, Tensor):
+            return (_tapped((result,), self._entering) or (result,))[0]
+        if not isinstance(result, tuple):
+            warn(
+                "For backward hooks to be called, module output should be a Tensor or a tuple of Tensors "
+                f"but received {type(result)}"
+            )
+            return result
+        tapped = _tapped(result, self._entering) or result
+        return type(result)(*tapped) if hasattr(result, "_fields") else tapped
+
+    def _entering(self, gradients: Gradients) -> Gradients:
+        for hook in self._pre_hooks:
+            gradients = _replaced(gradients, hook(self._module, gradients), "Backward pre hook", "grad_output")
+        self._grad_output = gradients
+        if not self._inputs_tapped and self._hooks:
+            warn("Full backward hook is firing when gradients are computed with respect to module outputs.")
+            if any(gradient is not None for gradient in self._leaving((None,) * self._input_count)):
+                raise RuntimeError(
+                    "Backward hook for Modules where no input requires gradient should always return None "
+                    "or None for all gradients."
+                )
+        return gradients
+
+    def _leaving(self, gradients: Gradients) -> Gradients:
+        grad_output, self._grad_output = self._grad_output, None
+        # There is none when a second derivative reaches the inputs without passing the outputs.
+        if grad_output is not None:
+            for hook in self._hooks:
+                returned = hook(self._module, gradients, grad_output)
+                gradients = _replaced(gradients, returned, "Backward hook", "grad_input")
+        return gradients

@@ -1,0 +1,164 @@
+"""Calling a module, and the hooks around the call."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..._engine.location import warn
+from ..._tensor.hooks import RemovableHandle
+from ._backward_hooks import GradientTap
+from ._members import Hook, Members
+
+_global_forward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
+_global_forward_hooks: OrderedDict[int, Hook] = OrderedDict()
+_global_forward_hooks_with_kwargs: dict[int, bool] = {}
+_global_forward_hooks_always_called: dict[int, bool] = {}
+_global_backward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
+_global_backward_hooks: OrderedDict[int, Hook] = OrderedDict()
+
+
+def _register(
+    table: OrderedDict[int, Hook],
+    hook: Hook,
+    prepend: bool = False,
+    options: Sequence[tuple[dict[int, bool], bool]] = (),
+) -> RemovableHandle:
+    """Add a hook. Each option is a table of the hooks that have it, and whether this one does."""
+    handle = RemovableHandle(table, extra_dict=[having for having, _ in options])
+    table[handle.id] = hook
+    table.move_to_end(handle.id, last=not prepend)
+    for having, wanted in options:
+        if wanted:
+            having[handle.id] = True
+    return handle
+
+
+def register_module_forward_pre_hook(hook: Hook) -> RemovableHandle:
+    """`Module.register_forward_pre_hook` for every module."""
+    return _register(_global_forward_pre_hooks, hook)
+
+
+def register_module_forward_hook(
+    hook: Hook, *, with_kwargs: bool = False, always_call: bool = False
+) -> RemovableHandle:
+    """`Module.register_forward_hook` for every module."""
+    options = [(_global_forward_hooks_with_kwargs, with_kwargs), (_global_forward_hooks_always_called, always_call)]
+    return _register(_global_forward_hooks, hook, options=options)
+
+
+def register_module_full_backward_pre_hook(hook: Hook) -> RemovableHandle:
+    """`Module.register_full_backward_pre_hook` for every module."""
+    return _register(_global_backward_pre_hooks, hook)
+
+
+def register_module_full_backward_hook(hook: Hook) -> RemovableHandle:
+    """`Module.register_full_backward_hook` for every module."""
+    return _register(_global_backward_hooks, hook)
+
+
+def _missing_forward(self: Any, *input: Any) -> Any:
+    """The module's computation, which each subclass defines. Call the module itself, so that its hooks run."""
+    raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
+
+
+class Calling(Members):
+    """`__call__` and its hooks."""
+
+    forward: Callable[..., Any] = _missing_forward
+    _forward_pre_hooks: OrderedDict[int, Hook]
+    _forward_pre_hooks_with_kwargs: dict[int, bool]
+    _forward_hooks: OrderedDict[int, Hook]
+    _forward_hooks_with_kwargs: dict[int, bool]
+    _forward_hooks_always_called: dict[int, bool]
+    _backward_pre_hooks: OrderedDict[int, Hook]
+    _backward_hooks: OrderedDict[int, Hook]
+
+    def register_forward_pre_hook(
+        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args)` or `hook(module, args, kwargs)` before `forward`. It may return new ones."""
+        return _register(self._forward_pre_hooks, hook, prepend, [(self._forward_pre_hooks_with_kwargs, with_kwargs)])
+
+    def register_forward_hook(
+        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args, [kwargs,] output)` after `forward`. It may return another output."""
+        options = [(self._forward_hooks_with_kwargs, with_kwargs), (self._forward_hooks_always_called, always_call)]
+        return _register(self._forward_hooks, hook, prepend, options)
+
+    def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(module, grad_output)` when backward reaches the output. It may return another `grad_output`."""
+        return _register(self._backward_pre_hooks, hook, prepend)
+
+    def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)` when backward has passed. It may return another `grad_input`."""
+        return _register(self._backward_hooks, hook, prepend)
+
+    def register_backward_hook(self, hook: Hook) -> RemovableHandle:
+        """Refused: PyTorch gives this hook the gradients of whichever of its own kernels ran last."""
+        raise NotImplementedError("torchlike has no register_backward_hook. Use register_full_backward_hook.")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if (
+            self._forward_hooks or self._forward_pre_hooks or self._backward_hooks or self._backward_pre_hooks
+            or _global_forward_hooks or _global_forward_pre_hooks
+            or _global_backward_hooks or _global_backward_pre_hooks
+        ):  # fmt: skip
+            return _HookedCall(self, args, kwargs).run()
+        return self.forward(*args, **kwargs)
+
+
+class _HookedCall:
+    """One call of a module that has hooks. Global hooks run before the module's own."""
+
+    def __init__(self, module: Calling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.module, self.args, self.kwargs = module, args, kwargs
+        self.result: Any = None
+        self.called: set[int] = set()
+
+    def run(self) -> Any:
+        module = self.module
+        pre_hooks = [*_global_backward_pre_hooks.values(), *module._backward_pre_hooks.values()]
+        hooks = [*_global_backward_hooks.values(), *module._backward_hooks.values()]
+        tap = GradientTap(module, pre_hooks, hooks) if pre_hooks or hooks else None
+        try:
+            for key, hook in (*_global_forward_pre_hooks.items(), *module._forward_pre_hooks.items()):
+                self._before(key, hook)
+            if tap is not None:
+                self.args = tap.inputs(self.args)
+            self.result = module.forward(*self.args, **self.kwargs)
+            for key, hook in (*_global_forward_hooks.items(), *module._forward_hooks.items()):
+                self._after(key, hook)
+        except Exception:
+            self._after_failure()
+            raise
+        return self.result if tap is None else tap.outputs(self.result)
+
+    def _before(self, key: int, hook: Hook) -> None:
+        if key not in self.module._forward_pre_hooks_with_kwargs:
+            if (args := hook(self.module, self.args)) is not None:
+                self.args = args if isinstance(args, tuple) else (args,)
+        elif (both := hook(self.module, self.args, self.kwargs)) is not None:
+            if not isinstance(both, tuple) or len(both) != 2:
+                raise RuntimeError(
+                    f"forward pre-hook must return None or a tuple of (new_args, new_kwargs), but got {both}."
+                )
+            self.args, self.kwargs = both
+
+    def _after(self, key: int, hook: Hook) -> None:
+        self.called.add(key)
+        with_kwargs = key in self.module._forward_hooks_with_kwargs or key in _global_forward_hooks_with_kwargs
+        given = (self.args, self.kwargs) if with_kwargs else (self.args,)
+        if (result := hook(self.module, *given, self.result)) is not None:
+            self.result = result
+
+    def _after_failure(self) -> None:
+        always = {*_global_forward_hooks_always_called, *self.module._forward_hooks_always_called} - self.called
+        for key, hook in (*_global_forward_hooks.items(), *self.module._forward_hooks.items()):
+            if key in always:
+                try:
+                    self._after(key, hook)
+                except Exception as error:
+                    warn(f"module forward hook with ``always_call=True`` raised an exception that was silenced: {error}")
