@@ -1,0 +1,250 @@
+"""Tensors of constants and of evenly spaced numbers. All are made on the host, so none needs a compile."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._ops import dtypes
+from .._ops.strided import Layout, contiguous, host_view, strided
+from .._tensor.device import resolve
+from .._tensor.inplace import write_out
+from .._tensor.registry import function, publish
+from .._tensor.tensor import Tensor, from_array, new_tensor, placed
+from . import geometry
+from .writing import check_fits
+
+# From a shape and a dtype to a fresh contiguous array.
+Make = Callable[[tuple[int, ...], dtypes.dtype], np.ndarray]
+
+
+def shape_of(name: str, sizes: Sequence[Any], size: Any = None) -> tuple[int, ...]:
+    """The shape given as separate sizes, as one sequence, or by the keyword `size`."""
+    if size is not None:
+        sizes = (size,)
+    if not sizes:
+        raise TypeError(f"{name}() missing 1 required positional arguments: 'size'")
+    if len(sizes) == 1 and isinstance(sizes[0], (tuple, list)):
+        sizes = sizes[0]
+    try:
+        shape = tuple(map(operator.index, sizes))
+    except TypeError:
+        raise TypeError(f"{name}(): argument 'size' must be tuple of ints, but got {sizes!r}") from None
+    if shape and min(shape) < 0:
+        raise RuntimeError(f"Trying to create tensor with negative dimension {min(shape)}: {list(shape)}")
+    return shape
+
+
+def as_number(name: str, given: Any) -> Any:
+    """A Python number, from one or from a NumPy scalar or 0-d tensor."""
+    if isinstance(given, np.generic) or (isinstance(given, Tensor) and not given._layout.shape):
+        return given.item()
+    if not isinstance(given, (int, float, complex)):
+        raise TypeError(f"{name}(): expected a Number, not {type(given).__name__}")
+    return given
+
+
+def create(
+    name: str,
+    make: Make,
+    shape: tuple[int, ...],
+    natural: dtypes.dtype | None = None,
+    order: Layout | None = None,
+    /,
+    *,
+    dtype: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    out: Tensor | None = None,
+    layout: Any = None,
+    pin_memory: bool | None = False,
+    memory_format: geometry.memory_format | None = None,
+) -> Tensor:
+    """Call `make` under the options that every factory takes. `natural` and `order` stand in for absent options.
+
+    `pin_memory` has no effect, since JAX stages its own transfers.
+    """
+    if layout not in (None, geometry.layout.strided):
+        raise NotImplementedError(f"{name}(): torchlike has only the layout torch.strided")
+    if dtype is None:
+        dtype = out._dtype if isinstance(out, Tensor) else natural or dtypes.Settings.default_float
+    dtype, place = dtypes.as_dtype(dtype), resolve(device)
+    if memory_format not in (None, geometry.memory_format.preserve_format):
+        order = geometry.layout_for(shape, memory_format)
+    result = from_array(make(shape, dtype)) if order is None or order.contiguous else _laid_out(make, dtype, order)
+    result = placed(result, place) if out is None else write_out(name, out, result)
+    return result.requires_grad_() if requires_grad else result
+
+
+def _laid_out(make: Make, dtype: dtypes.dtype, order: Layout) -> Tensor:
+    stored = np.empty(order.numel, dtype._numpy)
+    host_view(stored, order, 0)[...] = make(order.shape, dtype)
+    flat = from_array(stored)
+    return new_tensor(flat._storage, order, 0, dtype, flat._device)
+
+
+def dense_like(model: Layout) -> Layout:
+    """The layout without gaps whose dimensions lie in memory in the model's order."""
+    if model.contiguous:
+        return contiguous(model.shape)
+    if model.dense:
+        return model
+    order = memory_order(model)
+    strides = contiguous(tuple(model.shape[dim] for dim in order)).strides
+    return strided(model.shape, [strides[order.index(dim)] for dim in range(len(order))])
+
+
+def memory_order(layout: Layout) -> list[int]:
+    """All the dimensions, from the outermost in memory to the innermost."""
+    moving = iter(layout.order)
+    return [next(moving) if dim in layout.order else dim for dim in range(len(layout.shape))]
+
+
+def _inherited(name: str, model: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(model, Tensor):
+        raise TypeError(f"{name}(): argument 'input' must be Tensor, not {type(model).__name__}")
+    return options if options.get("device") is not None else {**options, "device": model._device}
+
+
+def create_like(name: str, make: Make, model: Tensor, options: dict[str, Any]) -> Tensor:
+    """`create` with the shape of a tensor, and by default its dtype, device and memory order."""
+    options = _inherited(name, model, options)
+    return create(name, make, model._layout.shape, model._dtype, dense_like(model._layout), **options)
+
+
+def _publish_constant(name: str, fill: Callable[..., np.ndarray], contents: str) -> None:
+    def make(shape: tuple[int, ...], dtype: dtypes.dtype) -> np.ndarray:
+        return fill(shape, dtype._numpy)
+
+    def plain(*sizes: Any, size: Any = None, **options: Any) -> Tensor:
+        return create(name, make, shape_of(name, sizes, size), **options)
+
+    def like(input: Tensor, **options: Any) -> Tensor:
+        return create_like(f"{name}_like", make, input, options)
+
+    def new(self: Tensor, *sizes: Any, size: Any = None, **options: Any) -> Tensor:
+        return create(name, make, shape_of(name, sizes, size), self._dtype, **_inherited(name, self, options))
+
+    for form, title, detail in (
+        (plain, name, ""),
+        (like, f"{name}_like", " with the shape, dtype and device of another"),
+        (new, f"new_{name}", " with this one's dtype and device"),
+    ):
+        form.__name__ = form.__qualname__ = title
+        form.__doc__ = f"A tensor of {contents}{detail}."
+        publish(title, form, as_function=form is not new, as_method=form is new)
+
+
+_publish_constant("zeros", np.zeros, "zeros")
+_publish_constant("ones", np.ones, "ones")
+# Untouched pages of zeros cost nothing.
+_publish_constant("empty", np.zeros, "unspecified values")
+
+
+def _filled_with(number: Any) -> Make:
+    def make(shape: tuple[int, ...], dtype: dtypes.dtype) -> np.ndarray:
+        check_fits(number, dtype._numpy)
+        with np.errstate(all="ignore"):
+            return np.full(shape, np.asarray(number).astype(dtype._numpy))
+
+    return make
+
+
+def _full_shape(size: Any) -> tuple[int, ...]:
+    if not isinstance(size, (tuple, list)):
+        raise TypeError(f"full(): argument 'size' must be tuple of ints, not {type(size).__name__}")
+    return shape_of("full", (size,))
+
+
+@function()
+def full(size: Sequence[int], fill_value: Any, **options: Any) -> Tensor:
+    """A tensor that holds one number throughout, by default in the dtype of that number."""
+    number = as_number("full", fill_value)
+    return create("full", _filled_with(number), _full_shape(size), dtypes.of_number(type(number)), **options)
+
+
+@function()
+def full_like(input: Tensor, fill_value: Any, **options: Any) -> Tensor:
+    """A tensor that holds one number throughout, with the shape, dtype and device of another."""
+    return create_like("full_like", _filled_with(as_number("full_like", fill_value)), input, options)
+
+
+def new_full(self: Tensor, size: Sequence[int], fill_value: Any, **options: Any) -> Tensor:
+    """A tensor that holds one number throughout, with this one's dtype and device."""
+    make = _filled_with(as_number("new_full", fill_value))
+    return create("new_full", make, _full_shape(size), self._dtype, **_inherited("new_full", self, options))
+
+
+publish("new_full", new_full, as_function=False)
+
+
+@function()
+def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
+    """A matrix with ones on its diagonal."""
+    shape = (operator.index(n), operator.index(n if m is None else m))
+    for name, size in zip("nm", shape, strict=True):
+        if size < 0:
+            raise RuntimeError(f"{name} must be greater or equal to 0, got {size}")
+    return create("eye", lambda shape, dtype: np.eye(shape[0], shape[1], dtype=dtype._numpy), shape, **options)
+
+
+@function()
+def scalar_tensor(s: Any, **options: Any) -> Tensor:
+    """A 0-d tensor, by default of the default float dtype."""
+    return create("scalar_tensor", _filled_with(as_number("scalar_tensor", s)), (), **options)
+
+
+@function()
+def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
+    """Numbers from `start` up to but not including `end`, `step` apart. A single argument is the end."""
+    start, end, step = (as_number("arange", x) for x in ((0, start, step) if end is None else (start, end, step)))
+    whole = all(isinstance(x, int) for x in (start, end, step))
+    if not step:
+        raise RuntimeError("step must be nonzero")
+    if not (math.isfinite(start) and math.isfinite(end)):
+        raise RuntimeError(f"unsupported range: {start} -> {end}")
+    if (end - start) * step < 0:
+        raise RuntimeError("upper bound and lower bound inconsistent with step sign")
+    count = -((start - end) // step) if whole else math.ceil((end - start) / step)
+
+    def make(shape: tuple[int, ...], dtype: dtypes.dtype) -> np.ndarray:
+        if dtype is dtypes.bool:
+            raise NotImplementedError("\"arange_cpu\" not implemented for 'Bool'")
+        first, stride = (start, step) if dtype._kind > dtypes.INTEGRAL else (int(start), int(step))
+        return (first + stride * np.arange(count)).astype(dtype._numpy, copy=False)
+
+    return create("arange", make, (count,), dtypes.int64 if whole else None, **options)
+
+
+def _evenly_spaced(name: str, start: Any, end: Any, steps: int, base: float | None, options: dict[str, Any]) -> Tensor:
+    start, end, steps = as_number(name, start), as_number(name, end), operator.index(steps)
+    if steps < 0:
+        raise RuntimeError("number of steps must be non-negative")
+
+    def make(shape: tuple[int, ...], dtype: dtypes.dtype) -> np.ndarray:
+        rounded: Any = np.float32 if dtype is dtypes.float32 and base is None else lambda x: x
+        first, last = (int(x) if dtype._kind == dtypes.INTEGRAL and base is None else rounded(x) for x in (start, end))
+        step, index = (last - first) / max(steps - 1, 1), np.arange(steps, dtype=np.float64)
+        # Each half is counted from its own end, so both ends are exact.
+        points = np.where(index < max(steps // 2, 1), first + step * index, last - step * (steps - 1 - index))
+        with np.errstate(all="ignore"):
+            return (points if base is None else float(base) ** points).astype(dtype._numpy)
+
+    natural = dtypes.of_number(complex) if isinstance(start + end, complex) else None
+    return create(name, make, (steps,), natural, **options)
+
+
+@function()
+def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`, both included."""
+    return _evenly_spaced("linspace", start, end, steps, None, options)
+
+
+@function()
+def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Any) -> Tensor:
+    """`base` to the power of `steps` evenly spaced numbers from `start` to `end`."""
+    return _evenly_spaced("logspace", start, end, steps, base, options)

@@ -1,0 +1,124 @@
+"""PyTorch's ways of turning a generator's words into numbers. Each returns a flat array; callers hold `drawing`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .generator import Generator
+
+# Large draws are worked out this many elements at a time, so that the temporaries stay in the cache.
+_CHUNK = 1 << 15
+# Normals are made in blocks of this size, if there are enough of them.
+BLOCK = 16
+_F32, _F64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def _words(generator: Generator, count: int) -> np.ndarray:
+    return generator._bits.random_raw(count)
+
+
+def _pairs(generator: Generator, count: int) -> np.ndarray:
+    words = _words(generator, 2 * count)
+    return (words[::2] << 32) | words[1::2]
+
+
+def skip_units(generator: Generator, count: int, dtype: np.dtype) -> None:
+    """Move past as many words as `units` would use."""
+    generator._bits.random_raw(count * (2 if dtype == _F64 else 1), output=False)
+
+
+def units(generator: Generator, count: int, dtype: np.dtype = _F64) -> np.ndarray:
+    """Numbers in [0, 1): in float64 for that dtype, and otherwise in float32."""
+    if dtype == _F64:
+        return (_pairs(generator, count) & (2**53 - 1)).view(np.int64) * 2.0**-53
+    return (_words(generator, count).astype(np.int32) & (2**24 - 1)).astype(np.float32) * np.float32(2.0**-24)
+
+
+def _in_chunks(count: int, dtype: np.dtype, part: Callable[[int], np.ndarray]) -> np.ndarray:
+    if count <= _CHUNK:
+        return part(count).astype(dtype, copy=False)
+    result = np.empty(count, dtype)
+    for start in range(0, count, _CHUNK):
+        result[start : start + _CHUNK] = part(min(_CHUNK, count - start))
+    return result
+
+
+def uniform(generator: Generator, count: int, dtype: np.dtype, low: float = 0.0, high: float = 1.0) -> np.ndarray:
+    """Numbers in [low, high)."""
+    working = dtype if dtype == _F64 else _F32
+    start, end = working.type(low), working.type(high)
+
+    def part(size: int) -> np.ndarray:
+        values = units(generator, size, dtype)
+        if (low, high) != (0, 1):
+            # In float64, because PyTorch's multiply-add rounds only once.
+            values = (values.astype(_F64) * float(end - start) + float(start)).astype(working)
+        values = values.astype(dtype, copy=False)
+        values[values == dtype.type(end)] = start
+        return values
+
+    return _in_chunks(count, dtype, part)
+
+
+def _normal_blocks(generator: Generator, count: int, dtype: np.dtype, mean: float, std: float) -> np.ndarray:
+    blocks = units(generator, count, dtype).reshape(-1, 2, BLOCK // 2)
+    radius, angle = np.sqrt(-2 * np.log(1 - blocks[:, 0])), 2 * math.pi * blocks[:, 1]
+    blocks[:, 0], blocks[:, 1] = radius * np.cos(angle), radius * np.sin(angle)
+    return (blocks if (mean, std) == (0, 1) else blocks * std + mean).reshape(-1)
+
+
+def normal_in_twos(generator: Generator, count: int, mean: float = 0.0, std: float = 1.0) -> np.ndarray:
+    """Normals in float64, as PyTorch makes them for a small tensor or one that is not contiguous."""
+    spare = [] if generator._spare_normal is None else [generator._spare_normal]
+    twos = units(generator, (count - len(spare) + 1) // 2 * 2).reshape(-1, 2)
+    angle, radius = 2 * math.pi * twos[:, 0], np.sqrt(-2 * np.log1p(-twos[:, 1]))
+    twos[:, 0], twos[:, 1] = radius * np.cos(angle), radius * np.sin(angle)
+    values = np.concatenate([spare, twos.reshape(-1)])
+    generator._spare_normal = float(values[-1]) if len(values) > count else None
+    return values[:count] * std + mean
+
+
+def normal(generator: Generator, count: int, dtype: np.dtype, mean: float = 0.0, std: float = 1.0) -> np.ndarray:
+    """Normals for a contiguous tensor."""
+    if count < BLOCK:
+        return normal_in_twos(generator, count, mean, std).astype(dtype)
+    if not count % BLOCK:
+        return _in_chunks(count, dtype, lambda size: _normal_blocks(generator, size, dtype, mean, std))
+    result = np.empty(count, dtype)
+    result[: count - count % BLOCK] = normal(generator, count - count % BLOCK, dtype, mean, std)
+    skip_units(generator, count % BLOCK, dtype)
+    result[-BLOCK:] = _normal_blocks(generator, BLOCK, dtype, mean, std)
+    return result
+
+
+def integers(generator: Generator, count: int, dtype: np.dtype, low: int, span: int, wide: bool) -> np.ndarray:
+    """Integers in [low, low + span), each from two words if `wide`."""
+
+    def part(size: int) -> np.ndarray:
+        values = (_pairs if wide else _words)(generator, size)
+        return ((values % span if span < 2**64 else values) + low % 2**64).view(np.int64)
+
+    return _in_chunks(count, dtype, part)
+
+
+def bernoulli(generator: Generator, count: int, p: float) -> np.ndarray:
+    """Booleans that are true with probability `p`."""
+    return _in_chunks(count, np.dtype(bool), lambda size: units(generator, size) < p)
+
+
+def exponential(generator: Generator, count: int, rate: float = 1.0) -> np.ndarray:
+    """Waiting times in float64."""
+    return _in_chunks(count, _F64, lambda size: -np.log1p(-units(generator, size)) / rate)
+
+
+def permutation(generator: Generator, count: int) -> np.ndarray:
+    """The numbers below `count`, shuffled."""
+    places = np.arange(max(count - 1, 0))
+    partners = places + _words(generator, len(places)).view(np.int64) % (count - places)
+    order = list(range(count))
+    for place, partner in enumerate(partners.tolist()):
+        order[place], order[partner] = order[partner], order[place]
+    return np.array(order, np.int64)
