@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from .._engine.interrupts import uninterrupted
 from .._engine.tape import current
+from .._engine.value import Value
 from .._ops.define import Op
 from .dispatch import record_without_history
-from .inplace import check_editable, write_value
+from .inplace import check_editable, fill, write_value
 from .mode import mode
+from .storage import Storage
 from .tensor import Tensor
 
 
@@ -30,20 +35,47 @@ def loading() -> Iterator[None]:
         mode.loading = outer
 
 
+def separate_writes(tensors: list[Tensor]) -> list[list[Tensor]]:
+    """Split into rounds in which no memory appears twice. One op over a tied tensor would apply only one update."""
+    if len({tensor._storage for tensor in tensors}) == len(tensors):
+        return [tensors]
+    seen: Counter[tuple[Storage, int]] = Counter()
+    rounds: dict[int, list[Tensor]] = {}
+    for tensor in tensors:
+        place = (tensor._storage, tensor._offset)
+        rounds.setdefault(seen[place], []).append(tensor)
+        seen[place] += 1
+    return list(rounds.values())
+
+
+def step_ends(parameters: Iterable[Tensor]) -> None:
+    """Note that plain tensor ops have just updated these parameters, so that their next use starts a new graph."""
+    values = [parameter._storage.value for parameter in parameters]
+    current.tape.set_mark([value for value in values if value is not None and value.cell.data is None])
+
+
 class Update:
     """An optimizer step: ops whose results replace the contents of tensors, all of them or none."""
 
     def __init__(self) -> None:
-        self._writes: list[tuple[Tensor, Any]] = []
+        self._targets: list[Tensor] = []
+        self._values: list[Value] = []
+        self._counts: list[tuple[Sequence[Tensor], int]] = []
 
     def add(self, op: Op, arguments: Sequence[Any], targets: Sequence[Tensor]) -> None:
         """Record an op with one result per target. Memory is reused if the targets are its first tensors, in order."""
         for target in targets:
-            check_editable(target, tracked=False)
-        self._writes += zip(targets, record_without_history(op, arguments), strict=True)
+            if target._counter is None:
+                check_editable(target, tracked=False)
+        self._values += record_without_history(op, arguments)
+        self._targets += targets
+
+    def set_counts(self, counters: Sequence[Tensor], count: int) -> None:
+        """Also write a number to tensors that stay on the host."""
+        self._counts.append((counters, count))
 
     def commit(self, owner: object, finish: Callable[[], Any], undo: Callable[[Any, Any], None]) -> None:
-        """Write the results, and call `finish()` for state that lives on the host, with Ctrl-C held back.
+        """Write the results, and call `finish()` for state that no tensor holds, with Ctrl-C held back.
 
         If the step turns out to have had a bad input, the writes are undone, and `undo(owner, state)` is called with
         what `finish` returned.
@@ -51,7 +83,13 @@ class Update:
         tape = current.tape
         with uninterrupted():
             tape.on_failure(owner, undo, finish())
-            for target, value in self._writes:
+            for target, value in zip(self._targets, self._values, strict=True):
                 write_value(target, value)
-            tape.set_mark([value for _, value in self._writes])
-        self._writes = []
+            for counters, count in self._counts:
+                for counter in counters:
+                    if counter._layout is counter._storage.layout and not counter._layout.shape:
+                        counter._storage.replace(np.array(count, counter._dtype._numpy))
+                    else:
+                        fill(counter, count, "FillBackward2")
+            tape.set_mark(self._values)
+        self._targets, self._values, self._counts = [], [], []

@@ -1,1 +1,14 @@
-"""To be written."""
+"""Optimizers and learning rate schedules."""
+
+from typing import Any as _Any
+
+from ._adaptive import Adadelta, Adagrad, RMSprop, Rprop
+from .adam import Adam, Adamax, AdamW, NAdam, RAdam
+from .optimizer import Optimizer
+from .sgd import SGD
+
+
+def __getattr__(name: str) -> _Any:
+    raise AttributeError(
+        f"module 'torchlike.optim' has no attribute '{name}': torchlike does not implement torch.optim.{name}"
+    )

@@ -1,1 +1,98 @@
-"""To be written."""
+"""Limiting the size of gradients, in place and without reading them."""
+
+from __future__ import annotations
+
+import math
+import types
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..._engine.location import warn
+from ..._functions.creation import tensor
+from ..._ops import clipping
+from ..._ops.define import Op
+from ..._tensor.boundaries import separate_writes
+from ..._tensor.dispatch import call, record_without_history
+from ..._tensor.inplace import check_editable, write_value
+from ..._tensor.tensor import Tensor, from_value
+
+__all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
+
+
+def _listed(tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    return [parameter._grad for parameter in _listed(parameters) if parameter._grad is not None]
+
+
+def _rewrite(op: Op, gradients: list[Tensor], *settings: Any) -> Sequence[Any]:
+    """Replace the gradients by the op's first results, and return the values of the others."""
+    if not gradients:
+        return ()
+    for gradient in gradients:
+        if gradient._counter is None:
+            check_editable(gradient, tracked=False)
+    values = record_without_history(op, (gradients, *settings))
+    for gradient, value in zip(gradients, values, strict=False):
+        write_value(gradient, value)
+    return values[len(gradients) :]
+
+
+def get_total_norm(
+    tensors: Tensor | Iterable[Tensor],
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """The norm of all the tensors together, as if they were one vector."""
+    tensors = _listed(tensors)
+    if not tensors:
+        return tensor(0.0)
+    norm = call(clipping.total_norm, (tensors, float(norm_type)))
+    if error_if_nonfinite and not math.isfinite(norm.item()):
+        raise RuntimeError(
+            f"The total norm of order {float(norm_type)} for gradients from `parameters` is non-finite, so it cannot "
+            "be clipped. To scale by it anyway, pass error_if_nonfinite=False."
+        )
+    return norm
+
+
+def clip_grads_with_norm_(
+    parameters: Tensor | Iterable[Tensor], max_norm: float, total_norm: Tensor, foreach: bool | None = None
+) -> None:
+    """Scale the gradients by `max_norm / (total_norm + 1e-6)`, if that is below 1."""
+    for gradients in separate_writes(_gradients(parameters)):
+        _rewrite(clipping.scale_to_norm, gradients, float(max_norm), total_norm)
+
+
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """Scale the gradients down to a joint norm of at most `max_norm`, and return the norm that they had."""
+    listed = _listed(parameters)
+    if not listed and isinstance(parameters, types.GeneratorType):
+        warn("`parameters` is an empty generator, no gradient clipping will occur.")
+    gradients = _gradients(listed)
+    if gradients and not error_if_nonfinite and len(separate_writes(gradients)) == 1:
+        (value,) = _rewrite(clipping.clip_to_norm, gradients, float(max_norm), float(norm_type))
+        return from_value(value, gradients[0]._device)
+    norm = get_total_norm(gradients, norm_type, error_if_nonfinite)
+    clip_grads_with_norm_(listed, max_norm, norm)
+    return norm
+
+
+def clip_grad_norm(*args: Any, **kwargs: Any) -> Tensor:
+    """The old name of `clip_grad_norm_`."""
+    warn("`torch.nn.utils.clip_grad_norm` is now deprecated in favor of `clip_grad_norm_`.", FutureWarning)
+    return clip_grad_norm_(*args, **kwargs)
+
+
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
+    """Clamp every element of the gradients to `[-clip_value, clip_value]`."""
+    _rewrite(clipping.clip_to_value, _gradients(parameters), float(clip_value))

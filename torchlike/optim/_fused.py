@@ -1,0 +1,151 @@
+"""Optimizers whose step is an optax transformation, recorded as one op over many parameters."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._ops.define import Op
+from .._tensor.boundaries import Update, separate_writes
+from .._tensor.tensor import Tensor, array_of, from_array
+from ..autograd.grad_mode import enable_grad
+from ._settings import check_settings
+from .optimizer import Group, Optimizer, ParamsT
+
+State = dict[str, Any]
+# A parameter, and the entries that its first step adds to its state.
+Created = list[tuple[Tensor, State]]
+
+
+@functools.cache
+def _step_op(transformation: str) -> Op:
+    from . import _step, _transforms  # Only programs that train should pay for importing optax.
+
+    return _step.step_op(getattr(_transforms, transformation))
+
+
+def unless_zero(setting: Any) -> float | None:
+    """A setting as a number, or None where zero switches its term off."""
+    return float(setting) if setting else None
+
+
+def scalar_state(number: float) -> Tensor:
+    """A 0-d state tensor, such as a step count, on the host."""
+    return from_array(np.array(number, np.float32))
+
+
+def full_state(param: Tensor, number: float = 0.0) -> Tensor:
+    """A state tensor shaped like its parameter. It starts on the host, so the first step needs no graph of its own."""
+    shape, dtype = param._layout.shape, param._dtype._numpy
+    state = from_array(np.full(shape, number, dtype) if number else np.zeros(shape, dtype), param._device)
+    state._storage.weight = True
+    return state
+
+
+def _forget(optimizer: Optimizer, created: Created) -> None:
+    for param, entries in created:
+        state = optimizer.state[param]
+        for name in entries:
+            state.pop(name, None)
+        if not state:
+            del optimizer.state[param]
+
+
+class FusedOptimizer(Optimizer):
+    """A subclass names a function of `_transforms`, and says how a group's settings and state map onto it."""
+
+    _transformation: str
+    # Every entry that a parameter's state can have, in PyTorch's order.
+    _entries: tuple[str, ...]
+    _commits_updates = True
+
+    def __init__(self, params: ParamsT, **defaults: Any) -> None:
+        check_settings(type(self).__name__, defaults)
+        super().__init__(params, defaults)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # Older checkpoints lack the newer settings, and hold step counts as plain numbers.
+        for group in self.param_groups:
+            for name, default in self.defaults.items():
+                group.setdefault(name, default)
+            for param in group["params"]:
+                entries = self.state.get(param, {})
+                for name in self._entries:
+                    if isinstance(entries.get(name), (int, float)):
+                        entries[name] = scalar_state(entries[name])
+
+    def _settings(self, group: Group) -> tuple[Any, ...]:
+        """The arguments of the transformation: floats where they may change from step to step."""
+        raise NotImplementedError
+
+    def _slots(self, group: Group) -> tuple[str, ...]:
+        """The entries of the state that the transformation holds, in its order. The step count is not one."""
+        return self._entries[1:]
+
+    def _initial(self, name: str, param: Tensor, group: Group) -> Tensor:
+        """What an entry of the state holds before the first step."""
+        return scalar_state(0) if name == "step" else full_state(param)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update every parameter that has a gradient. A `closure` is called first, and its result is returned."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        active = [[param for param in group["params"] if param._grad is not None] for group in self.param_groups]
+        if len(separate_writes([param for params in active for param in params])) == 1:
+            self._apply(list(zip(self.param_groups, active, strict=True)))
+        else:
+            for group, params in zip(self.param_groups, active, strict=True):
+                for part in separate_writes(params):
+                    self._apply([(group, part)])
+        return loss
+
+    def _apply(self, work: list[tuple[Group, list[Tensor]]]) -> None:
+        update = Update()
+        created: Created = []
+        for group, params in work:
+            if params:
+                self._record(update, group, params, created)
+
+        def finish() -> Created:
+            for param, entries in created:
+                self.state[param].update(entries)
+            return created
+
+        update.commit(self, finish, _forget)
+
+    def _record(self, update: Update, group: Group, params: list[Tensor], created: Created) -> None:
+        """Add one op for each set of the group's parameters that have taken the same number of steps."""
+        slots, counted = self._slots(group), "step" in self._entries
+        needed = ("step", *slots) if counted else slots
+        buckets: dict[int, list[tuple[Tensor, State]]] = {}
+        for param in params:
+            state = self.state.get(param) or {}
+            # With no count of its own, a transformation is only told whether this is the first step.
+            count = 1
+            for name in needed:
+                if state.get(name) is None:
+                    state, count = self._completed(state, needed, param, group, created), 0
+                    break
+            if counted:
+                count = int(array_of(state["step"]).item())
+            buckets.setdefault(count, []).append((param, state))
+
+        op, settings = _step_op(self._transformation), self._settings(group)
+        for count, members in buckets.items():
+            weights = [param for param, _ in members]
+            buffers = [state[name] for name in slots for _, state in members]
+            update.add(op, (weights, buffers, [param._grad for param in weights], count, *settings), weights + buffers)
+            if counted:
+                update.set_counts([state["step"] for _, state in members], count + 1)
+
+    def _completed(self, state: State, needed: tuple[str, ...], param: Tensor, group: Group, created: Created) -> State:
+        missing = [name for name in self._entries if name in needed and state.get(name) is None]
+        entries = {name: self._initial(name, param, group) for name in missing}
+        created.append((param, entries))
+        return {**state, **entries}

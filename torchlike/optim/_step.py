@@ -1,0 +1,62 @@
+"""Making an op out of an optax transformation."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from .._ops import rules
+from .._ops.define import Array, Arrays, Op, Raw
+
+
+def weakly_typed(number: Array) -> Array:
+    """A traced number that acts like a Python float: sums of such stay float64, and arrays keep their dtype."""
+    return jax.lax.full_like(1.0, number)
+
+
+def _widened(arrays: Arrays) -> list[Array]:
+    return [array.astype(jnp.promote_types(array.dtype, jnp.float32)) for array in arrays]
+
+
+def _is_count(leaf: Any) -> bool:
+    return jnp.issubdtype(leaf.dtype, jnp.integer)
+
+
+def _advance(
+    transformation: optax.GradientTransformation, params: Arrays, buffers: Arrays, gradients: Arrays, count: Raw
+) -> list[Array]:
+    """The new parameters and buffers. Integers in optax's state are the step count, and the rest are the buffers."""
+    weights = _widened(params)
+    leaves, structure = jax.tree.flatten(jax.eval_shape(transformation.init, weights))
+    supply = iter(_widened(buffers))
+    state = structure.unflatten([count.astype(leaf.dtype) if _is_count(leaf) else next(supply) for leaf in leaves])
+    updates, state = transformation.update(_widened(gradients), state, weights)
+    results = [*optax.apply_updates(weights, updates), *[x for x in jax.tree.leaves(state) if not _is_count(x)]]
+    for new, old in zip(results, [*params, *buffers], strict=True):
+        if new.shape != old.shape:
+            raise RuntimeError(
+                f"The size of tensor a {old.shape} must match the size of tensor b {new.shape}: a parameter, its "
+                "gradient and its optimizer state must have one shape."
+            )
+    return [new.astype(old.dtype) for new, old in zip(results, [*params, *buffers], strict=True)]
+
+
+def step_op(make: Callable[..., optax.GradientTransformation]) -> Op:
+    """The op `(params, buffers, gradients, count, *settings)` that applies `make(*settings)` once.
+
+    The gradients come after all that the op replaces, so that each result takes over the memory of its old value.
+    """
+
+    def step(params: Arrays, buffers: Arrays, gradients: Arrays, count: Raw, **settings: Any) -> list[Array]:
+        weak = {name: weakly_typed(x) if isinstance(x, jax.Array) else x for name, x in settings.items()}
+        return _advance(make(**weak), params, buffers, gradients, count)
+
+    *tensors, _ = inspect.signature(step).parameters.values()
+    parameters = [*tensors, *inspect.signature(make).parameters.values()]
+    step.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return Op(step, rules.unchanged, f"{make.__name__}_step", expose="none", host=False, differentiable=False)

@@ -1,0 +1,165 @@
+"""PyTorch's update rules as optax transformations. Parts are written here only where optax's arithmetic differs.
+
+A `Raw` setting may change between steps with no new compile, and None switches its term off.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from optax import GradientTransformation
+
+from .._ops.define import Array, Raw
+from ._step import weakly_typed
+
+
+def _leafwise(rule: Callable[..., Sequence[Array]], *starts: Callable[[Array], Array]) -> GradientTransformation:
+    """A transformation from `rule(step, gradient, param, *buffers) -> (update, *buffers)`. Steps count from 1."""
+
+    def init(params: Any) -> tuple[Any, ...]:
+        return (jnp.zeros((), jnp.int32), *[jax.tree.map(start, params) for start in starts])
+
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        count, *buffers = state
+        step = weakly_typed(count + 1)
+        results = jax.tree.map(lambda *leaves: tuple(rule(step, *leaves)), updates, params, *buffers)
+        inner = jax.tree.structure((0,) * (1 + len(buffers)))
+        updates, *buffers = jax.tree.transpose(jax.tree.structure(updates), inner, results)
+        return updates, (count + 1, *buffers)
+
+    return GradientTransformation(init, update)
+
+
+def _scalar_one(param: Array) -> Array:
+    return jnp.ones((), jnp.float32)
+
+
+def _moments(gradient: Array, mean: Array, square: Array, beta1: Raw, beta2: Raw) -> tuple[Array, Array]:
+    return beta1 * mean + (1 - beta1) * gradient, beta2 * square + (1 - beta2) * gradient * gradient
+
+
+def _descent(
+    *parts: GradientTransformation, lr: Raw, weight_decay: Raw | None, maximize: bool, decoupled: bool = False
+) -> GradientTransformation:
+    """The parts in their usual frame. Decay joins the gradient before them, or the update after them if decoupled."""
+    sign = [optax.scale(-1.0)] if maximize else []
+    decay = [] if weight_decay is None else [optax.add_decayed_weights(weight_decay)]
+    return optax.chain(*sign, *([*parts, *decay] if decoupled else [*decay, *parts]), optax.scale(-lr))
+
+
+def sgd(
+    lr: Raw, momentum: Raw | None, dampening: Raw | None, weight_decay: Raw | None, nesterov: bool, maximize: bool
+) -> GradientTransformation:
+    """Gradient descent with momentum. Dampening does not apply to the first step."""
+
+    def damped(step: Raw, gradient: Array, param: Array, trace: Array) -> Sequence[Array]:
+        trace = momentum * trace + jnp.where(step == 1, 1.0, 1 - dampening) * gradient  # type: ignore[operator]
+        return gradient + momentum * trace if nesterov else trace, trace
+
+    if momentum is None:
+        direction = optax.identity()
+    else:
+        direction = optax.trace(momentum, nesterov) if dampening is None else _leafwise(damped, jnp.zeros_like)
+    return _descent(direction, lr=lr, weight_decay=weight_decay, maximize=maximize)
+
+
+def adam(
+    lr: Raw, beta1: Raw, beta2: Raw, eps: Raw, weight_decay: Raw | None, maximize: bool, decoupled: bool, amsgrad: bool
+) -> GradientTransformation:
+    """Adam and AdamW. AMSGrad takes its maximum before the bias correction, where optax takes it after."""
+
+    def capped(step: Raw, gradient: Array, param: Array, mean: Array, square: Array, peak: Array) -> Sequence[Array]:
+        mean, square = _moments(gradient, mean, square, beta1, beta2)
+        peak = jnp.maximum(peak, square)
+        return mean / (1 - beta1**step) / (jnp.sqrt(peak / (1 - beta2**step)) + eps), mean, square, peak
+
+    direction = _leafwise(capped, *[jnp.zeros_like] * 3) if amsgrad else optax.scale_by_adam(beta1, beta2, eps)
+    return _descent(direction, lr=lr, weight_decay=weight_decay, maximize=maximize, decoupled=decoupled)
+
+
+def adamax(
+    lr: Raw, beta1: Raw, beta2: Raw, eps: Raw, weight_decay: Raw | None, maximize: bool
+) -> GradientTransformation:
+    """Adam with a decaying maximum in place of the second moment."""
+    return _descent(optax.scale_by_adamax(beta1, beta2, eps), lr=lr, weight_decay=weight_decay, maximize=maximize)
+
+
+def nadam(
+    lr: Raw,
+    beta1: Raw,
+    beta2: Raw,
+    eps: Raw,
+    weight_decay: Raw | None,
+    maximize: bool,
+    decoupled: bool,
+    momentum_decay: Raw,
+) -> GradientTransformation:
+    """Adam with Nesterov momentum that warms up. Each parameter keeps the product of the momenta so far."""
+
+    def ahead(step: Raw, gradient: Array, param: Array, product: Array, mean: Array, square: Array) -> Sequence[Array]:
+        now, coming = (beta1 * (1 - 0.5 * 0.96 ** (at * momentum_decay)) for at in (step, step + 1))
+        product = product * now
+        so_far = weakly_typed(product)
+        mean, square = _moments(gradient, mean, square, beta1, beta2)
+        blend = gradient * ((1 - now) / (1 - so_far)) + mean * (coming / (1 - so_far * coming))
+        return blend / (jnp.sqrt(square / (1 - beta2**step)) + eps), product, mean, square
+
+    direction = _leafwise(ahead, _scalar_one, jnp.zeros_like, jnp.zeros_like)
+    return _descent(direction, lr=lr, weight_decay=weight_decay, maximize=maximize, decoupled=decoupled)
+
+
+def radam(
+    lr: Raw, beta1: Raw, beta2: Raw, eps: Raw, weight_decay: Raw | None, maximize: bool, decoupled: bool
+) -> GradientTransformation:
+    """Adam that takes plain momentum steps until the variance can be estimated. `eps` joins before the correction."""
+
+    def rectified(step: Raw, gradient: Array, param: Array, mean: Array, square: Array) -> Sequence[Array]:
+        mean, square = _moments(gradient, mean, square, beta1, beta2)
+        correction = 1 - beta2**step
+        limit = 2 / (1 - beta2) - 1
+        length = limit - 2 * step * beta2**step / correction
+        gain = jnp.sqrt(correction * (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
+        return mean / (1 - beta1**step) * jnp.where(length > 5, gain / (jnp.sqrt(square) + eps), 1.0), mean, square
+
+    direction = _leafwise(rectified, jnp.zeros_like, jnp.zeros_like)
+    return _descent(direction, lr=lr, weight_decay=weight_decay, maximize=maximize, decoupled=decoupled)
+
+
+def rmsprop(
+    lr: Raw, alpha: Raw, eps: Raw, weight_decay: Raw | None, momentum: Raw | None, centered: bool, maximize: bool
+) -> GradientTransformation:
+    """Divide by the running root mean square, or standard deviation. Momentum comes before the rate."""
+    normalize = (optax.scale_by_stddev if centered else optax.scale_by_rms)(alpha, eps, eps_in_sqrt=False)
+    smooth = optax.identity() if momentum is None else optax.trace(momentum)
+    return _descent(normalize, smooth, lr=lr, weight_decay=weight_decay, maximize=maximize)
+
+
+def adagrad(lr: Raw, lr_decay: Raw, eps: Raw, weight_decay: Raw | None, maximize: bool) -> GradientTransformation:
+    """Divide by the root of all squared gradients so far. `eps` is outside the root, where optax has it inside."""
+
+    def scaled(step: Raw, gradient: Array, param: Array, total: Array) -> Sequence[Array]:
+        total = total + gradient * gradient
+        return gradient / (jnp.sqrt(total) + eps) / (1 + (step - 1) * lr_decay), total
+
+    return _descent(_leafwise(scaled, jnp.zeros_like), lr=lr, weight_decay=weight_decay, maximize=maximize)
+
+
+def adadelta(lr: Raw, rho: Raw, eps: Raw, weight_decay: Raw | None, maximize: bool) -> GradientTransformation:
+    """Scale by the ratio of the running sizes of updates and gradients."""
+    return _descent(optax.scale_by_adadelta(rho, eps), lr=lr, weight_decay=weight_decay, maximize=maximize)
+
+
+def rprop(shrink: Raw, grow: Raw, smallest: Raw, largest: Raw, maximize: bool) -> GradientTransformation:
+    """Follow the gradient's sign, by a distance that grows while the sign holds. A flip shrinks it and skips a step."""
+
+    def signed(step: Raw, gradient: Array, param: Array, previous: Array, distance: Array) -> Sequence[Array]:
+        trend = gradient * previous
+        distance = jnp.clip(distance * jnp.where(trend > 0, grow, jnp.where(trend < 0, shrink, 1.0)), smallest, largest)
+        gradient = jnp.where(trend < 0, 0.0, gradient)
+        return jnp.sign(gradient) * distance, gradient, distance
+
+    return _descent(_leafwise(signed, jnp.zeros_like, jnp.ones_like), lr=1.0, weight_decay=None, maximize=maximize)
