@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._functions.creation import tensor
+from .._functions.printing import tensor_text
 from .._tensor.tensor import Tensor, alias
 
 __all__ = ["Buffer", "Parameter"]
@@ -20,6 +21,9 @@ class Parameter(Tensor):
         parameter._storage.weight = True
         parameter.requires_grad = requires_grad
         return parameter  # type: ignore[return-value]
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{tensor_text(self, 'tensor' if type(self) is Parameter else type(self).__name__)}"
 
 
 class _BufferType(type):

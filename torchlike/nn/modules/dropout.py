@@ -1,3 +1,64 @@
-"""To be written."""
+"""Dropout layers."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..._tensor.tensor import Tensor
+from ..functional import _dropout
+from .module import Module
+
+__all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
+
+
+class _DropoutNd(Module):
+    _function: Callable[..., Tensor]
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        self.p = _dropout.checked_probability(p)
+        self.inplace = inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._function(input, self.p, self.training, self.inplace)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, inplace={self.inplace}"
+
+
+class Dropout(_DropoutNd):
+    """In training, zeroes each element with probability `p` and scales the rest by `1 / (1 - p)`."""
+
+    _function = staticmethod(_dropout.dropout)
+
+
+class Dropout1d(_DropoutNd):
+    """Dropout of whole channels of `(N, C, L)` or `(C, L)`."""
+
+    _function = staticmethod(_dropout.dropout1d)
+
+
+class Dropout2d(_DropoutNd):
+    """Dropout of whole channels of `(N, C, H, W)`."""
+
+    _function = staticmethod(_dropout.dropout2d)
+
+
+class Dropout3d(_DropoutNd):
+    """Dropout of whole channels of `(N, C, D, H, W)` or `(C, D, H, W)`."""
+
+    _function = staticmethod(_dropout.dropout3d)
+
+
+class AlphaDropout(_DropoutNd):
+    """Dropout that keeps a mean of 0 and a variance of 1, for use after SELU. As in PyTorch, it is never in place."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _dropout.alpha_dropout(input, self.p, self.training)
+
+
+class FeatureAlphaDropout(_DropoutNd):
+    """`AlphaDropout` of whole channels."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _dropout.feature_alpha_dropout(input, self.p, self.training)

@@ -1,0 +1,191 @@
+"""Process-wide settings, numeric limits and constants."""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import ml_dtypes
+import numpy as np
+
+from .._engine.location import warn
+from .._ops import dtypes
+from .._ops.define import configure
+from .._ops.dtypes import Settings
+from .._tensor.device import CPU, device
+from .._tensor.registry import FUNCTIONS, function
+
+_PRECISIONS = ("highest", "high", "medium")
+
+
+class _Limits:
+    """The numeric limits of a dtype, as attributes named by `_fields`."""
+
+    _fields: tuple[str, ...]
+    bits: int
+    min: Any
+    max: Any
+
+    def __init__(self, limits: Any, number: type) -> None:
+        self.bits, self.dtype = limits.bits, limits.dtype.name
+        for name in self._fields:
+            setattr(self, name, number(getattr(limits, name)))
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={getattr(self, name):g}" for name in self._fields)
+        return f"{type(self).__name__}({fields}, dtype={self.dtype})"
+
+
+@function()
+class finfo(_Limits):
+    """The limits of a floating dtype, by default the default one."""
+
+    _fields = ("resolution", "min", "max", "eps", "smallest_normal", "tiny")
+    eps: float
+    tiny: float
+
+    def __init__(self, type: Any = None) -> None:
+        dtype = Settings.default_float if type is None else dtypes.as_dtype(type)
+        if dtype._kind < dtypes.FLOATING:
+            raise TypeError(f"torch.finfo() requires a floating point input type. Use torch.iinfo to handle '{dtype}'")
+        limits = ml_dtypes.finfo(dtype._numpy)
+        super().__init__(limits, float)
+        self.resolution = 10.0**-limits.precision
+
+
+@function()
+class iinfo(_Limits):
+    """The limits of an integer dtype."""
+
+    _fields = ("min", "max")
+
+    def __init__(self, type: Any) -> None:
+        dtype = dtypes.as_dtype(type)
+        if dtype is dtypes.bool:
+            raise TypeError("torch.bool is not supported by torch.iinfo")
+        if dtype._kind != dtypes.INTEGRAL:
+            raise TypeError(f"torch.iinfo() requires an integer input type. Use torch.finfo to handle '{dtype}'")
+        super().__init__(np.iinfo(dtype._numpy), int)
+
+
+_CONSTANTS: dict[str, Any] = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}
+FUNCTIONS.update(_CONSTANTS)
+
+
+@function()
+def get_default_dtype() -> dtypes.dtype:
+    """The dtype that Python floats and the factories give."""
+    return Settings.default_float
+
+
+@function()
+def set_default_dtype(d: dtypes.dtype) -> None:
+    """Choose the dtype that Python floats and the factories give."""
+    if not isinstance(d, dtypes.dtype):
+        raise TypeError("invalid dtype object: only floating-point types are supported as the default type")
+    if not d.is_floating_point:
+        raise TypeError("only floating-point types are supported as the default type")
+    configure(default_float=d)
+
+
+@function()
+def get_default_device() -> device:
+    """The CPU, where a factory puts its result unless told otherwise."""
+    return CPU
+
+
+@function()
+def set_default_device(device: Any) -> None:
+    """Accept the CPU, which is the only default there is."""
+    if device is not None and type(CPU)(device).type != "cpu":
+        raise NotImplementedError(f"set_default_device('{device}') is not supported. Pass device= or use .to(device).")
+
+
+@function()
+def get_float32_matmul_precision() -> str:
+    """How exactly float32 matrices are multiplied."""
+    return Settings.matmul_precision
+
+
+@function()
+def set_float32_matmul_precision(precision: str) -> None:
+    """Let an accelerator multiply float32 matrices faster and less exactly: "highest", "high" or "medium"."""
+    if precision in _PRECISIONS:
+        configure(matmul_precision=precision)
+    else:
+        warn(f"{precision} is not one of 'highest', 'high', or 'medium'; the precision stays as it is.")
+
+
+class _Requests:
+    """What the user has asked for, in matters that XLA settles once, as it starts."""
+
+    threads = interop_threads = os.cpu_count() or 1
+    deterministic = warn_only = False
+
+
+def _positive(name: str, count: int) -> int:
+    if operator.index(count) <= 0:
+        raise RuntimeError(f"{name} expects a positive integer")
+    return operator.index(count)
+
+
+@function()
+def get_num_threads() -> int:
+    """The last value given to `set_num_threads`, or else the number of CPUs."""
+    return _Requests.threads
+
+
+@function()
+def set_num_threads(count: int) -> None:
+    """Note a thread count. XLA sizes its own pool by the CPUs that the process may use: limit those with `taskset`."""
+    _Requests.threads = _positive("set_num_threads", count)
+
+
+@function()
+def get_num_interop_threads() -> int:
+    """The last value given to `set_num_interop_threads`, or else the number of CPUs."""
+    return _Requests.interop_threads
+
+
+@function()
+def set_num_interop_threads(count: int) -> None:
+    """Note a thread count. See `set_num_threads`."""
+    _Requests.interop_threads = _positive("set_num_interop_threads", count)
+
+
+@function()
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Ask for results that repeat exactly. On a CPU or TPU they always do; a GPU needs one of XLA's flags."""
+    if mode and jax.default_backend() == "gpu" and "xla_gpu_deterministic_ops" not in os.environ.get("XLA_FLAGS", ""):
+        warn("For results that repeat exactly on a GPU, start Python with XLA_FLAGS=--xla_gpu_deterministic_ops=true.")
+    _Requests.deterministic, _Requests.warn_only = bool(mode), bool(warn_only)
+
+
+@function()
+def are_deterministic_algorithms_enabled() -> bool:
+    """The last `mode` given to `use_deterministic_algorithms`."""
+    return _Requests.deterministic
+
+
+@function()
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """The last `warn_only` given to `use_deterministic_algorithms`."""
+    return _Requests.warn_only
+
+
+@function("compile")
+def _compile(model: Callable[..., Any] | None = None, **tuning: Any) -> Any:
+    """The model or function itself, since every step is compiled anyway. Also works as a decorator, with options."""
+    known = {"fullgraph", "dynamic", "backend", "mode", "options", "disable", "name"}
+    if unknown := sorted(set(tuning) - known):
+        raise TypeError(f"compile() got an unexpected keyword argument '{unknown[0]}'")
+    if callable(tuning.get("backend")):
+        raise NotImplementedError("compile(backend=<function>) is not supported: torchlike always compiles with XLA")
+    return _compile if model is None else model
