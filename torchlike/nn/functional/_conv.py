@@ -1,3 +1,48 @@
-"""To be written."""
+"""Convolutions."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from ..._ops import conv
+from ..._ops.windows import Ints
+from ..._tensor.dispatch import call
+from ..._tensor.registry import publish
+from ..._tensor.tensor import Tensor
+from ._ranks import by_rank
+
+__all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
+
+
+def _conv(
+    rank: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Slide a weight (out, in / groups, *kernel) over an input ([batch], in, *sizes)."""
+    return call(conv.convolution, (input, weight, bias, stride, padding, dilation, groups, rank))
+
+
+def _conv_transpose(
+    rank: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+) -> Tensor:
+    """Spread each element of an input ([batch], in, *sizes) over a window, by a weight (in, out / groups, *kernel)."""
+    return call(conv.conv_transpose, (input, weight, bias, stride, padding, output_padding, groups, dilation, rank))
+
+
+conv1d, conv2d, conv3d = by_rank(_conv)
+conv_transpose1d, conv_transpose2d, conv_transpose3d = by_rank(_conv_transpose)
+
+for _name in __all__:
+    publish(_name, globals()[_name], as_method=False)

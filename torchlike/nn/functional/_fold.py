@@ -1,3 +1,9 @@
-"""To be written."""
+"""Sliding windows as columns, and back."""
 
-__all__: list[str] = []
+from ..._ops import fold as _ops
+from ..._tensor.registry import lift
+
+__all__ = ["fold", "unfold"]
+
+fold = lift(_ops.fold)
+unfold = lift(_ops.unfold)
