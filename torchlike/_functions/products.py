@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from .._ops import products
+import string
+from collections.abc import Sequence
+from typing import Any
+
+from .._ops import contraction, products
 from .._tensor.dispatch import call
 from .._tensor.inplace import write_out
-from .._tensor.registry import both
+from .._tensor.registry import both, function
 from .._tensor.tensor import Tensor
 
 # These ranks have an op of their own, and so a `grad_fn` of their own.
@@ -20,3 +24,25 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
         chosen = _BY_RANKS.get((len(input._layout.shape), len(other._layout.shape)), chosen)
     result = call(chosen, (input, other))
     return result if out is None else write_out("matmul", out, result)
+
+
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+
+
+def _spelt(sublist: Sequence[Any]) -> str:
+    for item in sublist:
+        if item is not Ellipsis and not 0 <= item < len(_LETTERS):
+            raise ValueError("einsum(): subscript in subscript list is not within the valid range [0, 52)")
+    return "".join("..." if item is Ellipsis else _LETTERS[item] for item in sublist)
+
+
+@function()
+def einsum(*args: Any) -> Tensor:
+    """A sum of products in Einstein's notation: an equation and its operands, or each operand and its subscripts."""
+    if len(args) < 2:
+        raise ValueError("einsum(): must specify the equation string and at least one operand")
+    if isinstance(args[0], Tensor):
+        output = "->" + _spelt(args[-1]) if len(args) % 2 else ""
+        return einsum(",".join(map(_spelt, args[1::2])) + output, *args[:-1:2])
+    listed = len(args) == 2 and isinstance(args[1], (list, tuple))
+    return call(contraction.einsum, (args[0], args[1] if listed else args[1:]))

@@ -67,20 +67,26 @@ def index_put(input: Array, indices: Raws, values: Array, accumulate: bool) -> A
     return overwritten(input, selection, values)
 
 
+def has_tangent(x: Any) -> bool:
+    """Whether JAX may differentiate with respect to this array."""
+    return not on_host() and bool(jnp.issubdtype(x.dtype, jnp.floating))
+
+
 def overwritten(input: Any, selection: Any, values: Any) -> Any:
     """`input` with `values` set at `selection`. Values that share a place all get its gradient, as in PyTorch."""
     result = updated(stop_gradient(input), selection, stop_gradient(values))
-    if on_host() or not jnp.issubdtype(input.dtype, jnp.floating):
+    if not has_tangent(input):
         return result
-    return _with_tangent_of(result, updated(updated(input, selection, 0), selection, values, "add"))
+    return with_tangent_of(result, updated(updated(input, selection, 0), selection, values, "add"))
 
 
 @jax.custom_jvp
-def _with_tangent_of(value: Any, carrier: Any) -> Any:
+def with_tangent_of(value: Any, carrier: Any) -> Any:
+    """`value`, which is differentiated as if it were `carrier`."""
     return value
 
 
-_with_tangent_of.defjvps(None, lambda tangent, *_: tangent)
+with_tangent_of.defjvps(None, lambda tangent, *_: tangent)
 
 
 @op(dtype=rules.first, inplace=True, widen=False)
