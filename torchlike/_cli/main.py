@@ -1,16 +1,75 @@
-"""`python -m torchlike script.py`."""
+"""`torchlike script.py`: run a script with `import torch` yielding torchlike."""
 
 from __future__ import annotations
 
+import argparse
+import importlib.metadata
+import os
 import runpy
 import sys
+from collections.abc import Sequence
+from types import TracebackType
 
+from .._engine.tape import raise_pending_faults
+from .._functions.dropout_masks import use_exact_masks
 from . import alias
 
 
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="torchlike",
+        usage="%(prog)s [--exact-rng] (script.py | -m module) [its own arguments ...]",
+        description="Run an unchanged PyTorch script on JAX: in it, `import torch` yields torchlike.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="store_true", help="print torchlike's version")
+    parser.add_argument(
+        "--exact-rng",
+        action="store_true",
+        help="draw PyTorch's own CPU dropout masks, to check a port (slower)",
+    )
+    parser.add_argument("-m", dest="as_module", action="store_true", help="run a module, as `python -m` does")
+    parser.add_argument(
+        "command", nargs=argparse.REMAINDER, help="the script and its own arguments, passed on as they are"
+    )
+    return parser
+
+
+def _run(command: Sequence[str], as_module: bool) -> None:
+    sys.argv = list(command)
+    if not sys.flags.safe_path:
+        sys.path[0] = os.getcwd() if as_module else os.path.dirname(os.path.realpath(command[0]))
+    if as_module:
+        runpy.run_module(command[0], run_name="__main__", alter_sys=True)
+    else:
+        runpy.run_path(command[0], run_name="__main__")
+    raise_pending_faults()
+
+
+def _from_the_script(traceback: TracebackType | None) -> TracebackType | None:
+    """The traceback without the launcher's own frames."""
+    while traceback is not None and traceback.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+        traceback = traceback.tb_next
+    return traceback
+
+
 def main() -> None:
-    """Run the script that the command line names."""
+    """Run what the command line names, and exit as Python would have."""
+    parser = _parser()
+    options = parser.parse_args()
+    if options.version:
+        print(f"torchlike {importlib.metadata.version('torchlike')}")
+        return
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command:
+        parser.error("name a script to run")
+    if not options.as_module and not os.path.exists(command[0]):
+        parser.error(f"can't open file '{command[0]}': No such file or directory")
     alias.install()
-    sys.argv = sys.argv[1:]
-    sys.path.insert(0, __import__("os").path.dirname(sys.argv[0]))
-    runpy.run_path(sys.argv[0], run_name="__main__")
+    use_exact_masks(options.exact_rng)
+    try:
+        _run(command, options.as_module)
+    except Exception as error:
+        error.__traceback__ = _from_the_script(error.__traceback__)
+        sys.excepthook(type(error), error, error.__traceback__)
+        sys.exit(1)
