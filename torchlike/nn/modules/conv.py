@@ -1,3 +1,206 @@
-"""To be written."""
+"""Convolution layers. Each maps `([batch], in_channels, *sizes)` to `([batch], out_channels, *new_sizes)`."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..._ops.conv import same_padding
+from ..._ops.windows import Ints
+from ..._tensor.registry import FUNCTIONS
+from ..._tensor.tensor import Tensor
+from .. import init
+from ..functional._conv import _conv, _conv_transpose
+from ..functional._padding import pad
+from ..parameter import Parameter
+from .module import Module
+from .utils import _listed, _repeated
+
+__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
+
+_PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+
+
+class _ConvNd(Module):
+    """The settings and parameters of all six layers. Each setting is a tuple with one int per spatial dimension."""
+
+    _rank: int
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: tuple[int, ...],
+        stride: tuple[int, ...],
+        padding: tuple[int, ...] | str,
+        dilation: tuple[int, ...],
+        transposed: bool,
+        output_padding: tuple[int, ...],
+        groups: int,
+        bias: bool,
+        padding_mode: str,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        if groups <= 0:
+            raise ValueError("groups must be a positive integer")
+        for name, channels in (("in_channels", in_channels), ("out_channels", out_channels)):
+            if channels % groups:
+                raise ValueError(f"{name} must be divisible by groups")
+        if isinstance(padding, str) and padding not in ("same", "valid"):
+            raise ValueError(f"Invalid padding string {padding!r}, should be one of {{'same', 'valid'}}")
+        if padding == "same" and set(stride) != {1}:
+            raise ValueError("padding='same' is not supported for strided convolutions")
+        if padding_mode not in _PADDING_MODES:
+            raise ValueError(f"padding_mode must be one of {_PADDING_MODES}, but got padding_mode='{padding_mode}'")
+        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self.kernel_size, self.stride, self.dilation = kernel_size, stride, dilation
+        self.padding: Any = padding
+        self.transposed, self.output_padding, self.padding_mode = transposed, output_padding, padding_mode
+
+        whole, grouped = (in_channels, out_channels) if transposed else (out_channels, in_channels)
+        empty = FUNCTIONS["empty"]
+        self.weight = Parameter(empty((whole, grouped // groups, *kernel_size), device=device, dtype=dtype))
+        self.register_parameter("bias", Parameter(empty(out_channels, device=device, dtype=dtype)) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the weight and the bias within ±1/√fan_in."""
+        init.kaiming_uniform_(self.weight, a=math.sqrt(5))
+        fan_in = math.prod(self.weight.shape[1:])
+        if self.bias is not None and fan_in:
+            init.uniform_(self.bias, -1 / math.sqrt(fan_in), 1 / math.sqrt(fan_in))
+
+    @property
+    def _reversed_padding_repeated_twice(self) -> list[int]:
+        """The padding in the form that `pad` takes."""
+        if self.padding == "same":
+            widths = same_padding(self.kernel_size, self.dilation)
+        else:
+            widths = [(0, 0)] * self._rank if self.padding == "valid" else [(width, width) for width in self.padding]
+        return [width for pair in reversed(widths) for width in pair]
+
+    def extra_repr(self) -> str:
+        usual = {"padding": 0, "dilation": 1, "output_padding": 0, "groups": 1}
+        unusual = [name for name, value in usual.items() if set(_repeated(1, getattr(self, name))) != {value}]
+        text = f"{self.in_channels}, {self.out_channels}, {_listed(self, ['kernel_size', 'stride', *unusual])}"
+        if self.bias is None:
+            text += ", bias=False"
+        return text if self.padding_mode == "zeros" else f"{text}, padding_mode={self.padding_mode}"
+
+
+class _ForwardConvNd(_ConvNd):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Ints | str = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        kernel, strides, dilations, extras = (_repeated(self._rank, x) for x in (kernel_size, stride, dilation, 0))
+        widths = padding if isinstance(padding, str) else _repeated(self._rank, padding)
+        geometry = (kernel, strides, widths, dilations, False, extras)
+        super().__init__(in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        padding = self.padding
+        if self.padding_mode != "zeros":
+            input, padding = pad(input, self._reversed_padding_repeated_twice, self.padding_mode), 0
+        return _conv(self._rank, input, weight, bias, self.stride, padding, self.dilation, self.groups)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+
+class _ConvTransposeNd(_ConvNd):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Ints = 0,
+        output_padding: Ints = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Ints = 1,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        if padding_mode != "zeros":
+            raise ValueError(f'Only "zeros" padding mode is supported for {type(self).__name__}')
+        given = (kernel_size, stride, padding, dilation, output_padding)
+        kernel, strides, widths, dilations, extras = (_repeated(self._rank, x) for x in given)
+        geometry = (kernel, strides, widths, dilations, True, extras)
+        super().__init__(in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype)
+
+    def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> list[int]:
+        """The `output_padding` that gives this size."""
+        rank = self._rank
+        if len(output_size) not in (rank, input.ndim):
+            raise ValueError(
+                f"ConvTranspose{rank}D: for {input.ndim}D input, output_size must have {rank} or {input.ndim} "
+                f"elements (got {len(output_size)})"
+            )
+        wanted, sizes = output_size[-rank:], input.shape[-rank:]
+        settings = zip(sizes, self.stride, self.padding, self.dilation, self.kernel_size, strict=True)
+        least = [(n - 1) * stride - 2 * p + spacing * (k - 1) + 1 for n, stride, p, spacing, k in settings]
+        most = [size + stride - 1 for size, stride in zip(least, self.stride, strict=True)]
+        if not all(low <= size <= high for low, size, high in zip(least, wanted, most, strict=True)):
+            raise ValueError(
+                f"requested an output size of {wanted}, but valid sizes range from {least} to {most} "
+                f"(for an input of {sizes})"
+            )
+        return [size - low for size, low in zip(wanted, least, strict=True)]
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        extras = self.output_padding if output_size is None else self._padding_for(input, output_size)
+        return _conv_transpose(
+            self._rank, input, self.weight, self.bias, self.stride, self.padding, extras, self.groups, self.dilation
+        )
+
+
+class Conv1d(_ForwardConvNd):
+    """Convolution over sequences."""
+
+    _rank = 1
+
+
+class Conv2d(_ForwardConvNd):
+    """Convolution over images."""
+
+    _rank = 2
+
+
+class Conv3d(_ForwardConvNd):
+    """Convolution over volumes."""
+
+    _rank = 3
+
+
+class ConvTranspose1d(_ConvTransposeNd):
+    """Transposed convolution over sequences."""
+
+    _rank = 1
+
+
+class ConvTranspose2d(_ConvTransposeNd):
+    """Transposed convolution over images."""
+
+    _rank = 2
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """Transposed convolution over volumes."""
+
+    _rank = 3

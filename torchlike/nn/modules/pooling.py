@@ -1,3 +1,224 @@
-"""To be written."""
+"""Pooling layers, over inputs of shape `([batch], channels, *sizes)`."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._ops.windows import Ints
+from ..._tensor.tensor import Tensor
+from ..functional import _pooling
+from .module import Module
+from .utils import _listed, _repeated, _single
+
+__all__ = [
+    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d", "AvgPool1d", "AvgPool2d", "AvgPool3d", "LPPool1d", "LPPool2d", "LPPool3d", "MaxPool1d",
+    "MaxPool2d", "MaxPool3d", "MaxUnpool1d", "MaxUnpool2d", "MaxUnpool3d",
+]  # fmt: skip
+
+
+class _PoolNd(Module):
+    _rank: int
+    _shown: tuple[str, ...] = ("kernel_size", "stride", "padding")
+
+    def extra_repr(self) -> str:
+        return _listed(self, self._shown)
+
+
+class _MaxPoolNd(_PoolNd):
+    _shown = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+
+    def __init__(
+        self,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        dilation: Ints = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.padding, self.dilation = kernel_size, padding, dilation
+        self.stride = kernel_size if stride is None else stride
+        self.return_indices, self.ceil_mode = return_indices, ceil_mode
+
+    def forward(self, input: Tensor) -> Any:
+        window = (self.kernel_size, self.stride, self.padding, self.dilation)
+        return _pooling._max_pool(self._rank, input, *window, self.ceil_mode, self.return_indices)
+
+
+class _MaxUnpoolNd(_PoolNd):
+    def __init__(self, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0) -> None:
+        super().__init__()
+        self.kernel_size = _repeated(self._rank, kernel_size)
+        self.stride = _repeated(self._rank, kernel_size if stride is None else stride)
+        self.padding = _repeated(self._rank, padding)
+
+    def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        window = (self.kernel_size, self.stride, self.padding)
+        return _pooling._max_unpool(self._rank, input, indices, *window, output_size)
+
+
+class _AvgPoolNd(_PoolNd):
+    def __init__(
+        self,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        super().__init__()
+        window: Any = (kernel_size, kernel_size if stride is None else stride, padding)
+        # Only the 1d layer keeps its settings as tuples.
+        self.kernel_size, self.stride, self.padding = map(_single, window) if self._rank == 1 else window
+        self.ceil_mode, self.count_include_pad, self.divisor_override = ceil_mode, count_include_pad, divisor_override
+
+    def forward(self, input: Tensor) -> Tensor:
+        window = (self.kernel_size, self.stride, self.padding, self.ceil_mode)
+        return _pooling._avg_pool(self._rank, input, *window, self.count_include_pad, self.divisor_override)
+
+
+class _LPPoolNd(_PoolNd):
+    _shown = ("norm_type", "kernel_size", "stride", "ceil_mode")
+
+    def __init__(
+        self, norm_type: float, kernel_size: Ints, stride: Ints | None = None, ceil_mode: bool = False
+    ) -> None:
+        super().__init__()
+        self.norm_type, self.kernel_size, self.stride, self.ceil_mode = norm_type, kernel_size, stride, ceil_mode
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _pooling._lp_pool(self._rank, input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
+
+
+class _AdaptiveAvgPoolNd(_PoolNd):
+    _shown = ("output_size",)
+
+    def __init__(self, output_size: _pooling.OutputSize) -> None:
+        super().__init__()
+        self.output_size = output_size
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _pooling._adaptive_avg_pool(self._rank, input, self.output_size)
+
+
+class _AdaptiveMaxPoolNd(_PoolNd):
+    _shown = ("output_size",)
+
+    def __init__(self, output_size: _pooling.OutputSize, return_indices: bool = False) -> None:
+        super().__init__()
+        self.output_size, self.return_indices = output_size, return_indices
+
+    def forward(self, input: Tensor) -> Any:
+        return _pooling._adaptive_max_pool(self._rank, input, self.output_size, self.return_indices)
+
+
+class MaxPool1d(_MaxPoolNd):
+    """Max pooling over sequences."""
+
+    _rank = 1
+
+
+class MaxPool2d(_MaxPoolNd):
+    """Max pooling over images."""
+
+    _rank = 2
+
+
+class MaxPool3d(_MaxPoolNd):
+    """Max pooling over volumes."""
+
+    _rank = 3
+
+
+class MaxUnpool1d(_MaxUnpoolNd):
+    """Puts the maxima of pooled sequences back in place."""
+
+    _rank = 1
+
+
+class MaxUnpool2d(_MaxUnpoolNd):
+    """Puts the maxima of pooled images back in place."""
+
+    _rank = 2
+
+
+class MaxUnpool3d(_MaxUnpoolNd):
+    """Puts the maxima of pooled volumes back in place."""
+
+    _rank = 3
+
+
+class AvgPool1d(_AvgPoolNd):
+    """Average pooling over sequences."""
+
+    _rank = 1
+
+
+class AvgPool2d(_AvgPoolNd):
+    """Average pooling over images."""
+
+    _rank = 2
+
+
+class AvgPool3d(_AvgPoolNd):
+    """Average pooling over volumes."""
+
+    _rank = 3
+
+
+class LPPool1d(_LPPoolNd):
+    """Power-average pooling over sequences."""
+
+    _rank = 1
+
+
+class LPPool2d(_LPPoolNd):
+    """Power-average pooling over images."""
+
+    _rank = 2
+
+
+class LPPool3d(_LPPoolNd):
+    """Power-average pooling over volumes."""
+
+    _rank = 3
+
+
+class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
+    """Average pooling of sequences to a fixed size."""
+
+    _rank = 1
+
+
+class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
+    """Average pooling of images to a fixed size."""
+
+    _rank = 2
+
+
+class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
+    """Average pooling of volumes to a fixed size."""
+
+    _rank = 3
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
+    """Max pooling of sequences to a fixed size."""
+
+    _rank = 1
+
+
+class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
+    """Max pooling of images to a fixed size."""
+
+    _rank = 2
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
+    """Max pooling of volumes to a fixed size."""
+
+    _rank = 3

@@ -1,3 +1,57 @@
-"""To be written."""
+"""Layers that resize maps."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from typing import Any
+
+from ..._ops.windows import Ints
+from ..._tensor.tensor import Tensor
+from .. import functional as F
+from ..functional._resizing import Factors
+from .module import Module
+from .utils import _listed
+
+__all__ = ["Upsample", "UpsamplingBilinear2d", "UpsamplingNearest2d"]
+
+
+class Upsample(Module):
+    """`interpolate` as a layer."""
+
+    def __init__(
+        self,
+        size: Ints | None = None,
+        scale_factor: Factors | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
+    ) -> None:
+        super().__init__()
+        self.name = type(self).__name__
+        self.size, self.mode = size, mode
+        self.scale_factor: Any = None
+        if scale_factor:
+            several = isinstance(scale_factor, (tuple, list))
+            self.scale_factor = tuple(map(float, scale_factor)) if several else float(scale_factor)  # type: ignore
+        self.align_corners, self.recompute_scale_factor = align_corners, recompute_scale_factor
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.interpolate(
+            input, self.size, self.scale_factor, self.mode, self.align_corners, self.recompute_scale_factor
+        )
+
+    def extra_repr(self) -> str:
+        return f"{_listed(self, ['size' if self.scale_factor is None else 'scale_factor'])}, mode={self.mode!r}"
+
+
+class UpsamplingNearest2d(Upsample):
+    """Resizes images by repeating pixels."""
+
+    def __init__(self, size: Ints | None = None, scale_factor: Factors | None = None) -> None:
+        super().__init__(size, scale_factor, "nearest")
+
+
+class UpsamplingBilinear2d(Upsample):
+    """Resizes images bilinearly, with aligned corners."""
+
+    def __init__(self, size: Ints | None = None, scale_factor: Factors | None = None) -> None:
+        super().__init__(size, scale_factor, "bilinear", True)

@@ -1,0 +1,23 @@
+"""Expanding a layer's argument to one value per spatial dimension. Models import these under PyTorch's names."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+
+def _repeated(count: int, given: Any) -> tuple[Any, ...]:
+    return tuple(given) if isinstance(given, Iterable) else (given,) * count
+
+
+def _ntuple(count: int) -> Callable[[Any], tuple[Any, ...]]:
+    return functools.partial(_repeated, count)
+
+
+_single, _pair, _triple, _quadruple = map(_ntuple, (1, 2, 3, 4))
+
+
+def _listed(layer: Any, names: Iterable[str]) -> str:
+    """Attributes as `extra_repr` shows them."""
+    return ", ".join(f"{name}={getattr(layer, name)}" for name in names)
