@@ -2,6 +2,7 @@
 
 from typing import Any as _Any
 
+from . import lr_scheduler
 from ._adaptive import Adadelta, Adagrad, RMSprop, Rprop
 from .adam import Adam, Adamax, AdamW, NAdam, RAdam
 from .optimizer import Optimizer

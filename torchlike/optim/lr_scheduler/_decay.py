@@ -1,0 +1,174 @@
+"""Warm-ups and decays. Each step starts from the present rate; the closed form serves a jump to a given step."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+from ..optimizer import Optimizer
+from ._base import LRScheduler, Rates, rates_of
+
+
+class _ByFactor(LRScheduler):
+    def _step_factor(self) -> float:
+        """What this step multiplies the present rate by."""
+        raise NotImplementedError
+
+    def _total_factor(self) -> float:
+        """What all steps so far multiply the initial rate by."""
+        raise NotImplementedError
+
+    def _next_rates(self) -> Rates:
+        factor = self._step_factor()
+        return [rate * factor for rate in rates_of(self.optimizer)]
+
+    def _get_closed_form_lr(self) -> Rates:
+        return [rate * self._total_factor() for rate in self.base_lrs]
+
+
+class StepLR(_ByFactor):
+    """Multiplies the rate by `gamma` every `step_size` steps."""
+
+    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
+        self.step_size = step_size
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _step_factor(self) -> float:
+        return self.gamma if self.last_epoch != 0 and self.last_epoch % self.step_size == 0 else 1
+
+    def _total_factor(self) -> float:
+        return self.gamma ** (self.last_epoch // self.step_size)
+
+
+class MultiStepLR(_ByFactor):
+    """Multiplies the rate by `gamma` at each of the `milestones`."""
+
+    def __init__(
+        self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        self.milestones = Counter(milestones)
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _step_factor(self) -> float:
+        return self.gamma ** self.milestones[self.last_epoch] if self.last_epoch in self.milestones else 1
+
+    def _total_factor(self) -> float:
+        return self.gamma ** sum(count for step, count in self.milestones.items() if step <= self.last_epoch)
+
+
+class ConstantLR(_ByFactor):
+    """Scales the rate by `factor` for the first `total_iters` steps."""
+
+    def __init__(
+        self, optimizer: Optimizer, factor: float = 1.0 / 3, total_iters: int = 5, last_epoch: int = -1
+    ) -> None:
+        if not 0 <= factor <= 1:
+            raise ValueError("Constant multiplicative factor expected to be between 0 and 1.")
+        self.factor = factor
+        self.total_iters = total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _step_factor(self) -> float:
+        if self.last_epoch == 0:
+            return self.factor
+        return 1 / self.factor if self.last_epoch == self.total_iters else 1
+
+    def _total_factor(self) -> float:
+        return self.factor if self.last_epoch < self.total_iters else 1.0
+
+
+class LinearLR(_ByFactor):
+    """Scales the rate by a factor that goes from `start_factor` to `end_factor` over `total_iters` steps."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        start_factor: float = 1.0 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:
+        if not 0 < start_factor <= 1:
+            raise ValueError("Starting multiplicative factor expected to be greater than 0 and less or equal to 1.")
+        if not 0 <= end_factor <= 1:
+            raise ValueError("Ending multiplicative factor expected to be between 0 and 1.")
+        self.start_factor = start_factor
+        self.end_factor = end_factor
+        self.total_iters = total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _step_factor(self) -> float:
+        if self.last_epoch == 0:
+            return self.start_factor
+        if self._is_initial or self.last_epoch > self.total_iters:
+            return 1
+        rise = self.end_factor - self.start_factor
+        return 1 + rise / (self.total_iters * self.start_factor + (self.last_epoch - 1) * rise)
+
+    def _total_factor(self) -> float:
+        rise = self.end_factor - self.start_factor
+        return self.start_factor + rise * min(self.last_epoch, self.total_iters) / self.total_iters
+
+
+class ExponentialLR(_ByFactor):
+    """Multiplies the rate by `gamma` at every step."""
+
+    def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _step_factor(self) -> float:
+        return 1 if self._is_initial else self.gamma
+
+    def _total_factor(self) -> float:
+        return self.gamma**self.last_epoch
+
+
+class PolynomialLR(_ByFactor):
+    """Scales the rate by `(1 - step / total_iters) ** power`, down to zero."""
+
+    def __init__(self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1) -> None:
+        self.total_iters = total_iters
+        self.power = power
+        super().__init__(optimizer, last_epoch)
+
+    def _remaining(self, step: int) -> float:
+        return 1 - min(step, self.total_iters) / self.total_iters
+
+    def _step_factor(self) -> float:
+        if self._is_initial or self.last_epoch > self.total_iters:
+            return 1
+        return (self._remaining(self.last_epoch) / self._remaining(self.last_epoch - 1)) ** self.power
+
+    def _total_factor(self) -> float:
+        return self._remaining(self.last_epoch) ** self.power
+
+
+class CosineAnnealingLR(LRScheduler):
+    """Half a cosine from the initial rate to `eta_min` over `T_max` steps. After that it climbs again."""
+
+    def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
+        self.T_max = T_max
+        self.eta_min = eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def _height(self, step: int) -> float:
+        return 1 + math.cos(math.pi * step / self.T_max)
+
+    def _next_rates(self) -> Rates:
+        rates, step, floor = rates_of(self.optimizer), self.last_epoch, self.eta_min
+        if self._is_initial:
+            return rates
+        if self._step_count == 1 and step > 0:
+            return self._get_closed_form_lr()
+        if (step - 1 - self.T_max) % (2 * self.T_max) == 0:
+            # The last step was at the floor, so there is no ratio to go by.
+            rise = 1 - math.cos(math.pi / self.T_max)
+            return [rate + (base - floor) * rise / 2 for rate, base in zip(rates, self.base_lrs, strict=True)]
+        return [self._height(step) / self._height(step - 1) * (rate - floor) + floor for rate in rates]
+
+    def _get_closed_form_lr(self) -> Rates:
+        return [self.eta_min + (base - self.eta_min) * self._height(self.last_epoch) / 2 for base in self.base_lrs]
