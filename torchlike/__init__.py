@@ -22,6 +22,9 @@ from .autograd.grad_mode import (
     set_grad_enabled,
 )
 
+# The release of PyTorch whose API this follows. Libraries choose what to call by it.
+__version__ = "2.13.0"
+
 return_types = _registry.RETURN_TYPES
 globals().update(_registry.FUNCTIONS)
 globals().update(_dtypes.BY_NAME)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
+import struct
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -37,10 +39,11 @@ def keep_mask(shape: Sequence[int], p: float, device: device = CPU, order: Layou
     with drawing:
         if _exact or mode.loading:
             layout = order or contiguous(tuple(shape))
-            return from_array(np.array(arranged(draws.bernoulli(source, layout.numel, 1 - p), layout), order="C"), device)
-        seed, counter = source._seed, source._masks
+            kept = arranged(draws.bernoulli(source, layout.numel, 1 - p), layout)
+            return from_array(np.asarray(kept, order="C"), device)
+        key = hashlib.blake2b(struct.pack("<QQ", source._seed, source._masks), digest_size=8).digest()
         source._masks += 1
-    mask: Tensor = call(random_mask, (seed - 2**63, counter, float(p), shape))
+    mask: Tensor = call(random_mask, (int.from_bytes(key, "little", signed=True), float(p), shape))
     mask._device = device
     return mask
 

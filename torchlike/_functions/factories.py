@@ -13,7 +13,7 @@ from .._ops import dtypes
 from .._ops.strided import Layout, contiguous, host_view, strided
 from .._tensor.device import resolve
 from .._tensor.inplace import write_out
-from .._tensor.registry import function, publish
+from .._tensor.registry import function, method, publish
 from .._tensor.tensor import Tensor, from_array, new_tensor, placed
 from . import geometry
 from .writing import check_fits
@@ -116,10 +116,12 @@ def create_like(name: str, make: Make, model: Tensor, options: dict[str, Any]) -
     return create(name, make, model._layout.shape, model._dtype, dense_like(model._layout), **options)
 
 
-def _publish_constant(name: str, fill: Callable[..., np.ndarray], contents: str) -> None:
-    def make(shape: tuple[int, ...], dtype: dtypes.dtype) -> np.ndarray:
-        return fill(shape, dtype._numpy)
+def zeros_of(shape: tuple[int, ...], dtype: dtypes.dtype) -> np.ndarray:
+    """Zeros, whose memory costs nothing until it is touched."""
+    return np.zeros(shape, dtype._numpy)
 
+
+def _publish_constant(name: str, make: Make, contents: str) -> None:
     def plain(*sizes: Any, size: Any = None, **options: Any) -> Tensor:
         return create(name, make, shape_of(name, sizes, size), **options)
 
@@ -139,10 +141,9 @@ def _publish_constant(name: str, fill: Callable[..., np.ndarray], contents: str)
         publish(title, form, as_function=form is not new, as_method=form is new)
 
 
-_publish_constant("zeros", np.zeros, "zeros")
-_publish_constant("ones", np.ones, "ones")
-# Untouched pages of zeros cost nothing.
-_publish_constant("empty", np.zeros, "unspecified values")
+_publish_constant("zeros", zeros_of, "zeros")
+_publish_constant("ones", lambda shape, dtype: np.ones(shape, dtype._numpy), "ones")
+_publish_constant("empty", zeros_of, "unspecified values")
 
 
 def _filled_with(number: Any) -> Make:
@@ -173,13 +174,11 @@ def full_like(input: Tensor, fill_value: Any, **options: Any) -> Tensor:
     return create_like("full_like", _filled_with(as_number("full_like", fill_value)), input, options)
 
 
+@method()
 def new_full(self: Tensor, size: Sequence[int], fill_value: Any, **options: Any) -> Tensor:
     """A tensor that holds one number throughout, with this one's dtype and device."""
     make = _filled_with(as_number("new_full", fill_value))
     return create("new_full", make, _full_shape(size), self._dtype, **_inherited("new_full", self, options))
-
-
-publish("new_full", new_full, as_function=False)
 
 
 @function()
@@ -207,6 +206,10 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
         raise RuntimeError("step must be nonzero")
     if not (math.isfinite(start) and math.isfinite(end)):
         raise RuntimeError(f"unsupported range: {start} -> {end}")
+    if options.get("dtype") in (dtypes.int64, int):
+        start, end, step, whole = int(start), int(end), int(step), True
+        if not step:
+            raise ValueError("step must be nonzero once it is rounded to an integer")
     if (end - start) * step < 0:
         raise RuntimeError("upper bound and lower bound inconsistent with step sign")
     count = -((start - end) // step) if whole else math.ceil((end - start) / step)

@@ -116,12 +116,6 @@ def nbytes(self: Tensor) -> int:
 
 
 @method()
-def data_ptr(self: Tensor) -> int:
-    """A number that is equal for tensors whose first elements share memory. It is not an address."""
-    return (id(self._storage) << 16) + self._offset * self._dtype.itemsize if self._layout.numel else 0
-
-
-@method()
 def is_set_to(self: Tensor, tensor: Tensor) -> bool:
     """Whether both see the same storage in the same way."""
     return self._storage is tensor._storage and self._layout is tensor._layout and self._offset == tensor._offset

@@ -20,7 +20,7 @@ from .._tensor.generator import Generator, drawing, generator_for
 from .._tensor.inplace import fill_later
 from .._tensor.registry import both, function, method, with_out
 from .._tensor.tensor import Tensor, array_of, from_array, placed
-from .factories import as_number, create, create_like, memory_order, shape_of
+from .factories import as_number, create, create_like, memory_order, shape_of, zeros_of
 
 # From a generator, a count and a NumPy dtype to that many numbers.
 Draw = Callable[[Generator, int, np.dtype], np.ndarray]
@@ -52,7 +52,7 @@ def _refill(target: Tensor, draw: Draw, generator: Generator | None, grad_name: 
             draws.skip_units(source, units, dtype)
             return fill_later(target, lambda: numbers(Generator._at(start)), grad_name)
         values = numbers(source)
-    return fill_later(target, lambda: values, grad_name)
+    return fill_later(target, values.copy, grad_name)
 
 
 def _fresh(name: str, draw: Draw, shape: Any, natural: Any, generator: Any, options: dict[str, Any]) -> Tensor:
@@ -67,7 +67,7 @@ def _fresh(name: str, draw: Draw, shape: Any, natural: Any, generator: Any, opti
 
 def _blank_like(name: str, model: Tensor, fill: Callable[[Tensor], Tensor], options: dict[str, Any]) -> Tensor:
     wanted = options.pop("requires_grad", False)
-    result = fill(create_like(name, lambda shape, dtype: np.zeros(shape, dtype._numpy), model, options))
+    result = fill(create_like(name, zeros_of, model, options))
     return placed(result, result._device).requires_grad_(wanted)
 
 
@@ -124,7 +124,7 @@ def normal_(self: Tensor, mean: Any = 0.0, std: Any = 1.0, *, generator: Generat
     _check_std(std)
     if self._dtype.is_floating_point and not self._layout.contiguous:
         return _refill(self, lambda g, n, _: draws.normal_in_twos(g, n, mean, std), generator, "NormalBackward0")
-    units = (count + draws.BLOCK * bool(count % draws.BLOCK)) * self._dtype.is_floating_point
+    units = draws.units_for_normal(count, self._dtype._numpy) * self._dtype.is_floating_point
     return _refill(self, functools.partial(_normal, mean=mean, std=std), generator, "NormalBackward0", units)
 
 

@@ -81,6 +81,16 @@ def normal_in_twos(generator: Generator, count: int, mean: float = 0.0, std: flo
     return values[:count] * std + mean
 
 
+def _wasted(count: int, dtype: np.dtype) -> int:
+    """The uniform numbers that are drawn for a last, partial block and not used. Half precision draws none."""
+    return count % BLOCK if dtype.itemsize > 2 else 0
+
+
+def units_for_normal(count: int, dtype: np.dtype) -> int:
+    """How many uniform numbers `normal` takes for at least one block."""
+    return -(-count // BLOCK) * BLOCK + _wasted(count, dtype)
+
+
 def normal(generator: Generator, count: int, dtype: np.dtype, mean: float = 0.0, std: float = 1.0) -> np.ndarray:
     """Normals for a contiguous tensor."""
     if count < BLOCK:
@@ -89,7 +99,7 @@ def normal(generator: Generator, count: int, dtype: np.dtype, mean: float = 0.0,
         return _in_chunks(count, dtype, lambda size: _normal_blocks(generator, size, dtype, mean, std))
     result = np.empty(count, dtype)
     result[: count - count % BLOCK] = normal(generator, count - count % BLOCK, dtype, mean, std)
-    skip_units(generator, count % BLOCK, dtype)
+    skip_units(generator, _wasted(count, dtype), dtype)
     result[-BLOCK:] = _normal_blocks(generator, BLOCK, dtype, mean, std)
     return result
 

@@ -1,1 +1,141 @@
-"""To be written."""
+"""The accelerator. `cuda` means JAX's default device, whether that is a GPU or a TPU."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+
+from .._engine import tape as _tape
+from .._functions.conversion import TENSOR_TYPES as _TENSOR_TYPES
+from .._missing import missing_from as _missing_from
+from .._tensor import device as _device
+from .._tensor.generator import DEFAULTS as _GENERATORS
+from .._tensor.tensor import Tensor
+
+_generator = _GENERATORS[_device.CUDA]
+globals().update({_kind.__name__: _kind for _name, _kind in _TENSOR_TYPES.items() if ".cuda." in _name})
+__getattr__ = _missing_from(__name__)
+
+
+def _accelerator(device: Any = None) -> Any:
+    """JAX's object for the device, after checking that it exists."""
+    if _device.resolve("cuda" if device is None else device) is not _device.CUDA:
+        raise ValueError(f"Expected a cuda device, but got: {device}")
+    return jax.local_devices()[0]
+
+
+def is_available() -> bool:
+    """Whether JAX runs on a GPU or a TPU here."""
+    return _device.has_accelerator()
+
+
+def device_count() -> int:
+    """How many accelerators tensors can be put on: one or none."""
+    return int(is_available())
+
+
+def current_device() -> int:
+    """The index of the accelerator."""
+    _accelerator()
+    return 0
+
+
+def set_device(device: Any) -> None:
+    """Select the accelerator. Only the first can be used; a negative index selects nothing."""
+    if not (isinstance(device, int) and device < 0):
+        _accelerator(device)
+
+
+@contextlib.contextmanager
+def device(device: Any) -> Iterator[None]:
+    """`set_device` for the length of a block."""
+    if device is not None:
+        set_device(device)
+    yield
+
+
+def get_device_name(device: Any = None) -> str:
+    """The accelerator's model."""
+    return str(_accelerator(device).device_kind)
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Whether there is an accelerator, since XLA runs bfloat16 on all of them."""
+    return is_available()
+
+
+def synchronize(device: Any = None) -> None:
+    """Run all pending work, and wait for it."""
+    if device is not None:
+        _accelerator(device)
+    _tape.synchronize()
+
+
+def empty_cache() -> None:
+    """Do nothing: JAX keeps its memory pool for the life of the process."""
+
+
+def _memory(device: Any, figure: str) -> int:
+    if not is_available():
+        return 0
+    _tape.synchronize()
+    return int((_accelerator(device).memory_stats() or {}).get(figure, 0))
+
+
+def memory_allocated(device: Any = None) -> int:
+    """The bytes in use on the accelerator, once pending work has run."""
+    return _memory(device, "bytes_in_use")
+
+
+def max_memory_allocated(device: Any = None) -> int:
+    """The most bytes that have been in use on the accelerator at once."""
+    return _memory(device, "peak_bytes_in_use")
+
+
+def memory_reserved(device: Any = None) -> int:
+    """The bytes in JAX's pool on the accelerator."""
+    return _memory(device, "pool_bytes")
+
+
+def manual_seed(seed: int) -> None:
+    """Restart the draws made for the accelerator. Dropout masks follow `torch.manual_seed` alone."""
+    _generator.manual_seed(int(seed))
+
+
+def seed() -> None:
+    """Restart the accelerator's draws from an unpredictable seed."""
+    _generator.seed()
+
+
+manual_seed_all, seed_all = manual_seed, seed
+
+
+def initial_seed() -> int:
+    """The seed that the accelerator's generator last started from."""
+    return _generator.initial_seed()
+
+
+def get_rng_state(device: Any = "cuda") -> Tensor:
+    """The position of the accelerator's generator, as a tensor of bytes."""
+    _accelerator(device)
+    return _generator.get_state()
+
+
+def set_rng_state(new_state: Tensor, device: Any = "cuda") -> None:
+    """Go back to what `get_rng_state` returned."""
+    _accelerator(device)
+    _generator.set_state(new_state)
+
+
+def get_rng_state_all() -> list[Tensor]:
+    """`get_rng_state` for each accelerator."""
+    return [get_rng_state(index) for index in range(device_count())]
+
+
+def set_rng_state_all(new_states: list[Tensor]) -> None:
+    """Go back to what `get_rng_state_all` returned."""
+    for index, state in enumerate(new_states):
+        set_rng_state(state, index)

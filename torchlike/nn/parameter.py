@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._functions.copying import own_copy
 from .._functions.creation import tensor
 from .._functions.printing import tensor_text
 from .._tensor.tensor import Tensor, alias
@@ -23,7 +24,12 @@ class Parameter(Tensor):
         return parameter  # type: ignore[return-value]
 
     def __repr__(self) -> str:
-        return f"Parameter containing:\n{tensor_text(self, 'tensor' if type(self) is Parameter else type(self).__name__)}"
+        text = tensor_text(self) if type(self) is Parameter else f"Parameter({tensor_text(self, type(self).__name__)})"
+        return f"Parameter containing:\n{text}"
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Parameter:
+        # As in PyTorch, neither `.grad` nor attributes come along.
+        return type(self)(own_copy(self), self.requires_grad)
 
 
 class _BufferType(type):

@@ -1,0 +1,174 @@
+"""Tensors as bytes: storages, addresses, and memory that belongs to other libraries."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._ops import dtypes
+from .._tensor.device import CPU, CUDA, device
+from .._tensor.registry import function, method
+from .._tensor.storage import Storage
+from .._tensor.tensor import Tensor, from_array
+from .creation import finish, from_numpy, tensor
+
+# A storage's real memory moves whenever it is written to, so the address that we give out is that of a copy.
+_MIRRORS: weakref.WeakKeyDictionary[Storage, np.ndarray] = weakref.WeakKeyDictionary()
+_DLPACK_CPU = 1
+
+
+def _bytes(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1).view(np.uint8)
+
+
+def _address(storage: Storage, start: int, count: int) -> int:
+    if not count:
+        return 0
+    if storage not in _MIRRORS:
+        _MIRRORS[storage] = np.empty(storage.aval.nbytes, np.uint8)
+    mirror = _MIRRORS[storage][start : start + count]
+    mirror[...] = _bytes(storage.contents())[start : start + count]
+    return mirror.ctypes.data
+
+
+@method()
+def data_ptr(self: Tensor) -> int:
+    """A lasting address, equal for tensors whose first elements share memory.
+
+    It points to a copy on the host that each call refreshes. Other code may read from it, but writes are lost.
+    """
+    width = self._dtype.itemsize
+    return _address(self._storage, self._offset * width, self._layout.extent * width)
+
+
+@function()
+class UntypedStorage:
+    """A run of bytes: those of a tensor and its views, of a file, or that many zeros."""
+
+    def __init__(self, size: int = 0) -> None:
+        self._storage = from_array(np.zeros(size, np.uint8))._storage
+        self.device: device = CPU
+
+    @classmethod
+    def _over(cls, whole: Tensor) -> UntypedStorage:
+        result = cls()
+        result._storage, result.device = whole._storage, whole._device
+        return result
+
+    @classmethod
+    def from_file(cls, filename: Any, shared: bool = False, nbytes: int = 0) -> UntypedStorage:
+        """The first `nbytes` of a file, mapped into memory. Writes reach the file only if `shared`."""
+        if not nbytes:
+            return cls()
+        if not shared and nbytes > (size := os.path.getsize(filename)):
+            raise RuntimeError(f"file <{filename}> size <{size}> is smaller than the required mapping size <{nbytes}>")
+        return cls._over(from_numpy(np.memmap(filename, np.uint8, "r+" if shared else "c", shape=(nbytes,))))
+
+    def nbytes(self) -> int:
+        """The number of bytes."""
+        return self._storage.aval.nbytes
+
+    size = __len__ = nbytes
+
+    def data_ptr(self) -> int:
+        """The address of the first byte. See `Tensor.data_ptr`."""
+        return _address(self._storage, 0, self.nbytes())
+
+    def untyped(self) -> UntypedStorage:
+        """This storage."""
+        return self
+
+    def tolist(self) -> list[int]:
+        """The bytes, as numbers."""
+        return _bytes(self._storage.contents()).tolist()
+
+    def __getitem__(self, index: int | slice) -> Any:
+        """One byte, or a copy of a range of them. Weights read from a file this way do not stay tied to it."""
+        found = _bytes(self._storage.contents())[index]
+        return self._over(from_array(found.copy())) if isinstance(index, slice) else int(found)
+
+
+@method()
+def untyped_storage(self: Tensor) -> UntypedStorage:
+    """The bytes that this tensor shares with its views."""
+    return UntypedStorage._over(self)
+
+
+@function()
+def frombuffer(buffer: Any, *, dtype: Any, count: int = -1, offset: int = 0, requires_grad: bool = False) -> Tensor:
+    """A 1-d tensor that shares the memory of a Python buffer."""
+    if not count or not memoryview(buffer).nbytes:
+        raise ValueError(f"both buffer length ({memoryview(buffer).nbytes}) and count ({count}) must not be 0")
+    array = np.frombuffer(buffer, dtypes.as_dtype(dtype)._numpy, count, offset)
+    return from_numpy(array).requires_grad_(requires_grad)
+
+
+@function()
+def from_dlpack(ext_tensor: Any) -> Tensor:
+    """A tensor that shares the memory of another library's array. One that is read-only, as JAX's are, is copied."""
+    if isinstance(ext_tensor, Tensor):
+        return ext_tensor.detach()
+    if isinstance(ext_tensor, jax.Array):
+        on_cpu = all(place.platform == "cpu" for place in ext_tensor.devices())
+        return finish(np.array(ext_tensor, order="C"), CPU if on_cpu else CUDA)
+    array = np.from_dlpack(ext_tensor)
+    return from_numpy(array) if array.flags.writeable else tensor(array)
+
+
+@method("__dlpack__")
+def _export(self: Tensor, **options: Any) -> Any:
+    if self.requires_grad:
+        raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
+    return self.numpy().__dlpack__(**options)
+
+
+method("__dlpack_device__")(lambda self: (_DLPACK_CPU, 0))
+
+
+def _shared_with(obj: Any, dtype: Any) -> Tensor | None:
+    """A tensor over the object's own memory, if it has any."""
+    if isinstance(obj, Tensor):
+        return obj
+    if isinstance(obj, np.ndarray):
+        return from_numpy(obj)
+    if hasattr(obj, "__dlpack__"):
+        return from_dlpack(obj)
+    if isinstance(obj, UntypedStorage):
+        return from_numpy(_bytes(obj._storage.expose(obj._storage.layout, 0)).view(dtype._numpy))
+    if isinstance(obj, np.generic):
+        return None
+    try:
+        memoryview(obj)
+    except TypeError:
+        return None
+    return frombuffer(obj, dtype=dtype)
+
+
+@function()
+def asarray(
+    obj: Any, *, dtype: Any = None, device: Any = None, copy: bool | None = None, requires_grad: bool | None = None
+) -> Tensor:
+    """The object as a tensor, sharing its memory if it can. `copy` demands or forbids a copy."""
+    source = _shared_with(obj, dtypes.Settings.default_float if dtype is None else dtypes.as_dtype(dtype))
+    if source is None:
+        result = tensor(obj, dtype=dtype, device=device)
+    else:
+        result = source.to(device=device, dtype=dtype, copy=bool(copy))
+    if copy is False and result is not source:
+        raise ValueError(f"can't alias this {type(obj).__name__} as a tensor of that dtype and device")
+    if requires_grad is None:
+        return result
+    return result.requires_grad_(requires_grad) if result.is_leaf or requires_grad else result.detach()
+
+
+@function()
+def load_safetensors(path: Any, device: Any = None) -> dict[str, Tensor]:
+    """The tensors of a `.safetensors` file, by name. Needs neither PyTorch nor the `import torch` alias."""
+    from safetensors import safe_open
+
+    with safe_open(os.fspath(path), framework="numpy") as file:
+        return {name: finish(np.require(file.get_tensor(name), None, "CW"), device) for name in file.keys()}  # noqa: SIM118

@@ -1,0 +1,37 @@
+"""cuDNN's switches. They keep what they are set to, but XLA picks and tunes its own kernels.
+
+Convolutions follow `torch.set_float32_matmul_precision`, so they use TF32 only if that allows it. For results that
+repeat exactly on a GPU, see `torch.use_deterministic_algorithms`.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+from .._missing import missing_from as _missing_from
+from ..cuda import is_available as is_available
+
+__getattr__ = _missing_from(__name__)
+
+enabled = True
+benchmark = False
+benchmark_limit = 10
+deterministic = False
+allow_tf32 = True
+
+
+@contextlib.contextmanager
+def flags(
+    enabled: bool = False,
+    benchmark: bool = False,
+    benchmark_limit: int = 10,
+    deterministic: bool = False,
+    allow_tf32: bool = True,
+) -> Iterator[None]:
+    """Set all the switches for the length of a block."""
+    wanted = dict(locals())
+    previous = {name: globals()[name] for name in wanted}
+    globals().update(wanted)
+    try:
+        yield
+    finally:
+        globals().update(previous)
