@@ -33,7 +33,9 @@ def _softmax_jvp(primals: Any, tangents: Any) -> Any:
 def _scores(query: Any, key: Any, scale: float) -> Any:
     """Scaled dot products, in float32 at least."""
     wide = jnp.promote_types(query.dtype, jnp.float32)
-    return scale * jnp.einsum("...le,...se->...ls", query, key, precision=matmul_precision(), preferred_element_type=wide)
+    return scale * jnp.einsum(
+        "...le,...se->...ls", query, key, precision=matmul_precision(), preferred_element_type=wide
+    )
 
 
 def _causal(scores: Any) -> Any:
@@ -107,7 +109,9 @@ def scaled_dot_product_attention(
             )
         shape = broadcast(scores.shape, attn_mask.shape)
         if shape != scores.shape:
-            raise RuntimeError(f"output with shape {list(scores.shape)} doesn't match the broadcast shape {list(shape)}")
+            raise RuntimeError(
+                f"output with shape {list(scores.shape)} doesn't match the broadcast shape {list(shape)}"
+            )
         scores = scores + _additive(~attn_mask if attn_mask.dtype.kind == "b" else attn_mask, scores.dtype)
     return _mixed(_dropped(_softmax(_causal(scores) if is_causal else scores), keep, gain), value)
 
@@ -119,7 +123,7 @@ def _linear(x: Any, weight: Any, bias: Any) -> Any:
 
 def _check_inputs(query: Any, key: Any, value: Any, weights: Sequence[Any]) -> None:
     if key.shape[:2] != value.shape[:2]:
-        raise AssertionError(f"key shape {key.shape} does not match value shape {value.shape}")
+        raise AssertionError(f"key shape {key.shape} does not match value shape {value.shape}, with the batch first")
     if query.shape[0] != key.shape[0]:
         raise RuntimeError(f"a batch of {key.shape[0]} keys is invalid for a batch of {query.shape[0]} queries")
     for x, weight in zip((key, value), weights[1:], strict=True):
@@ -142,8 +146,9 @@ def _layer_mask(attn_mask: Any, padding_mask: Any, shape: tuple[int, ...], dtype
             )
         total = total + _additive(attn_mask if attn_mask.ndim == 2 else attn_mask.reshape(shape), dtype)
     if padding_mask is not None:
-        if padding_mask.shape != (batch, sources):
-            raise AssertionError(f"Expected key_padded_mask.shape to be {(batch, sources)}, but got {padding_mask.shape}")
+        for dim, (size, found) in enumerate(zip((batch, sources), padding_mask.shape, strict=True)):
+            if size != found:
+                raise AssertionError(f"Expected key_padded_mask.shape[{dim}] to be {size}, but got {found}")
         total = total + _additive(padding_mask, dtype)[:, None, None]
     return total
 
@@ -162,7 +167,6 @@ def multi_head_attention(
     heads: int,
     add_zero_attn: bool,
     is_causal: bool,
-    batch_first: bool,
     weights_form: str | None,
 ) -> Arrays:
     """A whole attention layer: its output as (targets, batch, width), then its "mean" or "all" weights, if asked for.
@@ -171,7 +175,7 @@ def multi_head_attention(
     them. For key and value, `extras` holds a learnt last position and `statics` a ready projection, or None.
     `masks` are the attention mask, the padding mask and what dropout keeps; the first two are true at what they hide.
     """
-    inputs = [x if batch_first else x.swapaxes(0, 1) for x in inputs]
+    inputs = [x.swapaxes(0, 1) for x in inputs]
     if len(inputs) == len(in_weights) == 1:
         projected = jnp.split(_linear(inputs[0], in_weights[0], in_bias), 3, -1)
     else:

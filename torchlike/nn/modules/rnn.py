@@ -1,3 +1,341 @@
-"""To be written."""
+"""Recurrent layers and cells."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any
+
+from ..._engine.location import warn
+from ..._functions import dropout_masks
+from ..._ops.recurrent import GATES, rnn_cell, rnn_layer
+from ..._tensor.dispatch import call
+from ..._tensor.registry import FUNCTIONS
+from ..._tensor.tensor import Tensor
+from .. import functional as F
+from .. import init
+from ..parameter import Parameter
+from ..utils.rnn import PackedSequence
+from .module import Module
+
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
+
+_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
+_NONLINEARITIES = {"tanh": "RNN_TANH", "relu": "RNN_RELU"}
+
+
+def _parameter(shape: tuple[int, ...], device: Any, dtype: Any) -> Parameter:
+    return Parameter(FUNCTIONS["empty"](shape, device=device, dtype=dtype))
+
+
+def _parts(hx: Any, paired: bool) -> tuple[Tensor, ...]:
+    """A hidden state as `()`, `(h,)` or `(h, c)`."""
+    if hx is None:
+        return ()
+    if not paired:
+        return (hx,)
+    if not isinstance(hx, (tuple, list)):
+        raise TypeError(f"argument 'hx' must be tuple of Tensors (h, c), not {type(hx).__name__}")
+    if len(hx) != 2:
+        raise RuntimeError(f"an LSTM expects two hidden states (h, c), but got {len(hx)}")
+    return tuple(hx)
+
+
+class _Recurrent(Module):
+    """What layers and cells share."""
+
+    input_size: int
+    hidden_size: int
+    # The settings that the repr shows when they differ from these values.
+    _repr_defaults: tuple[tuple[str, Any], ...] = ()
+
+    def reset_parameters(self) -> None:
+        """Draw every parameter uniformly within ±1/√hidden_size."""
+        bound = 1 / math.sqrt(self.hidden_size) if self.hidden_size > 0 else 0
+        for weight in self.parameters():
+            init.uniform_(weight, -bound, bound)
+
+    def extra_repr(self) -> str:
+        settings = [(name, getattr(self, name, usual), usual) for name, usual in self._repr_defaults]
+        unusual = [f", {name}={value}" for name, value, usual in settings if value != usual]
+        return f"{self.input_size}, {self.hidden_size}{''.join(unusual)}"
+
+
+class RNNBase(_Recurrent):
+    """Stacked recurrent layers: (time, batch, input_size) to (time, batch, directions * size), and the last state.
+
+    A state is (layers * directions, batch, size), and an LSTM has a pair of them. The batch may be left out.
+    """
+
+    _repr_defaults = (
+        ("proj_size", 0), ("num_layers", 1), ("bias", True), ("batch_first", False), ("dropout", 0),
+        ("bidirectional", False),
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        mode: str,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        self.mode = mode
+        self.input_size = input_size
+        self.hidden_size = hidden_size
+        self.num_layers = num_layers
+        self.bias = bias
+        self.batch_first = batch_first
+        self.dropout = dropout
+        self.bidirectional = bidirectional
+        self.proj_size = proj_size
+        self._check_settings()
+        self.dropout = float(dropout)
+
+        gates, size = GATES[mode] * hidden_size, proj_size or hidden_size
+        suffixes = ("", "_reverse") if bidirectional else ("",)
+        # For each layer, the names of the weights as `rnn_layer` takes them, with None for those it lacks.
+        self._layer_weights: list[list[str | None]] = []
+        self._all_weights: list[list[str]] = []
+        for layer in range(num_layers):
+            width = size * len(suffixes) if layer else input_size
+            shapes = [
+                (gates, width),
+                (gates, size),
+                bias and (gates,),
+                bias and (gates,),
+                proj_size and (size, hidden_size),
+            ]
+            self._layer_weights.append([])
+            for suffix in suffixes:
+                names = [
+                    f"{name}_l{layer}{suffix}" if shape else None for name, shape in zip(_WEIGHTS, shapes, strict=True)
+                ]
+                for name, shape in zip(names, shapes, strict=True):
+                    if name and shape:
+                        setattr(self, name, _parameter(shape, device, dtype))
+                self._layer_weights[-1] += names
+                self._all_weights.append([name for name in names if name])
+        self._flat_weights_names = [name for names in self._all_weights for name in names]
+        self.reset_parameters()
+
+    def _check_settings(self) -> None:
+        dropout = self.dropout
+        if not isinstance(dropout, numbers.Real) or isinstance(dropout, bool) or not 0 <= dropout <= 1:
+            raise ValueError(f"dropout should be a number in range [0, 1], but got {dropout!r}")
+        if dropout > 0 and self.num_layers == 1:
+            warn(
+                "dropout option adds dropout after all but last recurrent layer, so non-zero dropout expects "
+                f"num_layers greater than 1, but got dropout={dropout} and num_layers=1"
+            )
+        for name, kind in (("bias", bool), ("batch_first", bool), ("input_size", int), ("hidden_size", int)):
+            if not isinstance(getattr(self, name), kind):
+                raise TypeError(f"{name} should be of type {kind.__name__}, got: {type(getattr(self, name)).__name__}")
+        for name in ("input_size", "hidden_size", "num_layers"):
+            if getattr(self, name) <= 0:
+                raise ValueError(f"{name} must be greater than zero")
+        if self.proj_size < 0:
+            raise ValueError("proj_size should be a positive integer or zero to disable projections")
+        if self.proj_size >= self.hidden_size:
+            raise ValueError("proj_size has to be smaller than hidden_size")
+        if self.mode not in GATES:
+            raise ValueError(f"Unrecognized RNN mode: {self.mode}")
+
+    @property
+    def all_weights(self) -> list[list[Tensor]]:
+        """The weights of each layer and direction."""
+        return [[getattr(self, name) for name in names] for names in self._all_weights]
+
+    @property
+    def _flat_weights(self) -> list[Tensor]:
+        return [getattr(self, name) for name in self._flat_weights_names]
+
+    def flatten_parameters(self) -> None:
+        """Nothing to do: the layers take their weights wherever they lie."""
+
+    def _check_input(self, input: Tensor, weight: Tensor) -> None:
+        if input.dtype is not weight.dtype:
+            raise ValueError(
+                f"RNN input dtype ({input.dtype}) does not match weight dtype ({weight.dtype}). "
+                f"Convert input: input.to({weight.dtype})"
+            )
+        if input.shape[-1] != self.input_size:
+            raise RuntimeError(
+                f"input.size(-1) must be equal to input_size. Expected {self.input_size}, got {input.shape[-1]}"
+            )
+
+    def _check_state(self, state: tuple[Tensor, ...], batch: int) -> None:
+        for index, (part, size) in enumerate(
+            zip(state, (self.proj_size or self.hidden_size, self.hidden_size), strict=False)
+        ):
+            expected = (len(self._all_weights), batch, size)
+            if part.shape != expected:
+                which = f"[{index}]" if len(state) == 2 else ""
+                raise RuntimeError(f"Expected hidden{which} size {expected}, got {list(part.shape)}")
+
+    def _drop(self, x: Tensor, packed: PackedSequence | None) -> Tensor:
+        if packed is None or not dropout_masks._exact:
+            return F.dropout(x, self.dropout)
+        # PyTorch draws no random numbers for the padding.
+        dropped = F.dropout(packed._holding(x).data, self.dropout)
+        return packed._holding(dropped, is_padded=False)._padded()
+
+    def _run(self, x: Tensor, state: tuple[Tensor, ...], packed: PackedSequence | None) -> tuple[Tensor, list[Tensor]]:
+        """All layers over (time, batch, features). If `packed` is given, that is its padded block."""
+        weights = [[name and getattr(self, name) for name in names] for names in self._layer_weights]
+        self._check_input(x, weights[0][0])
+        self._check_state(state, x.shape[1])
+        directions, lasts = 2 if self.bidirectional else 1, []
+        for layer, layer_weights in enumerate(weights):
+            if layer and self.training and self.dropout:
+                x = self._drop(x, packed)
+            start = state if len(weights) == 1 else [part.narrow(0, layer * directions, directions) for part in state]
+            live = None if packed is None else packed._live(len(x))
+            x, *last = call(rnn_layer, (x, start, layer_weights, live, self.mode))
+            lasts.append(last)
+        return x, lasts[0] if len(lasts) == 1 else [FUNCTIONS["cat"](parts) for parts in zip(*lasts, strict=True)]
+
+    def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
+        state = _parts(hx, self.mode == "LSTM")
+        output: Tensor | PackedSequence
+        if isinstance(input, PackedSequence):
+            padded = input._padded()
+            if padded.ndim != 3:
+                raise RuntimeError(f"input must have 2 dimensions, got {padded.ndim - 1}")
+            padded, last = self._run(padded, state, input)
+            output = input._holding(padded)
+        else:
+            self._check_ranks(input.ndim, [part.ndim for part in state])
+            if input.ndim == 2:
+                output, last = self._run(input.unsqueeze(1), tuple(part.unsqueeze(1) for part in state), None)
+                output, last = output.squeeze(1), [part.squeeze(1) for part in last]
+            elif self.batch_first:
+                output, last = self._run(input.transpose(0, 1), state, None)
+                output = output.transpose(0, 1)
+            else:
+                output, last = self._run(input, state, None)
+        return output, tuple(last) if self.mode == "LSTM" else last[0]
+
+    def _check_ranks(self, rank: int, state_ranks: list[int]) -> None:
+        if rank not in (2, 3):
+            raise ValueError(f"{self.mode.partition('_')[0]}: Expected input to be 2D or 3D, got {rank}D instead")
+        if state_ranks != [rank] * len(state_ranks):
+            found = ", ".join(f"{other}-D" for other in state_ranks)
+            names, found = ("hx", f"{found} tensor") if len(state_ranks) == 1 else ("hx and cx", f"({found}) tensors")
+            batched = "batched" if rank == 3 else "unbatched"
+            raise RuntimeError(f"For {batched} {rank}-D input, {names} should also be {rank}-D but got {found}")
+
+
+def _refuse_projection(kwargs: dict[str, Any]) -> None:
+    if "proj_size" in kwargs:
+        raise ValueError("proj_size argument is only supported for LSTM, not RNN or GRU")
+
+
+class RNN(RNNBase):
+    """Elman layers, with a "tanh" or "relu" nonlinearity. The other arguments are those of `RNNBase`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        _refuse_projection(kwargs)
+        if nonlinearity not in _NONLINEARITIES:
+            raise ValueError(f"Unknown nonlinearity '{nonlinearity}'. Select from 'tanh' or 'relu'.")
+        super().__init__(_NONLINEARITIES[nonlinearity], input_size, hidden_size, num_layers, *args, **kwargs)
+        self.nonlinearity = nonlinearity
+
+
+class LSTM(RNNBase):
+    """Long short-term memory layers, whose state is `(h, c)`. The arguments are those of `RNNBase`, after `mode`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__("LSTM", *args, **kwargs)
+
+
+class GRU(RNNBase):
+    """Gated recurrent layers. The arguments are those of `RNNBase`, after `mode`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        _refuse_projection(kwargs)
+        super().__init__("GRU", *args, **kwargs)
+
+
+class RNNCellBase(_Recurrent):
+    """One step: (batch, input_size) and a state of (batch, hidden_size) to the next state. The batch is optional."""
+
+    _repr_defaults = (("bias", True), ("nonlinearity", "tanh"))
+
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool, num_chunks: int, device: Any = None, dtype: Any = None
+    ) -> None:
+        super().__init__()
+        self.input_size = input_size
+        self.hidden_size = hidden_size
+        self.bias = bias
+        gates = num_chunks * hidden_size
+        self.weight_ih = _parameter((gates, input_size), device, dtype)
+        self.weight_hh = _parameter((gates, hidden_size), device, dtype)
+        for name in ("bias_ih", "bias_hh"):
+            self.register_parameter(name, _parameter((gates,), device, dtype) if bias else None)
+        self.reset_parameters()
+
+    def _step(self, kind: str, input: Tensor, hx: Any) -> Any:
+        weights = (self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
+        return call(rnn_cell, (input, _parts(hx, kind == "LSTM"), weights, kind))
+
+
+class RNNCell(RNNCellBase):
+    """One step of an Elman layer."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, 1, device, dtype)
+        self.nonlinearity = nonlinearity
+
+    def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        if self.nonlinearity not in _NONLINEARITIES:
+            raise RuntimeError(f"Unknown nonlinearity: {self.nonlinearity}")
+        return self._step(_NONLINEARITIES[self.nonlinearity], input, hx)[0]
+
+
+class LSTMCell(RNNCellBase):
+    """One step of an LSTM, whose state is `(h, c)`."""
+
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, GATES["LSTM"], device, dtype)
+
+    def forward(self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+        return self._step("LSTM", input, hx)
+
+
+class GRUCell(RNNCellBase):
+    """One step of a GRU."""
+
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, GATES["GRU"], device, dtype)
+
+    def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        return self._step("GRU", input, hx)[0]
