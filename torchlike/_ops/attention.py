@@ -102,6 +102,9 @@ def scaled_dot_product_attention(
     broadcast(query.shape[:-2], key.shape[:-2], value.shape[:-2])
     scores = _scores(query, key, 1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale)
     if attn_mask is not None:
+        # PyTorch takes both in its fused kernel alone, which needs four dimensions.
+        if is_causal and query.ndim != 4:
+            raise RuntimeError("Explicit attn_mask should not be set when is_causal=True")
         if attn_mask.dtype not in (jnp.bool_, jnp.float32, query.dtype):
             raise RuntimeError(
                 "Expected attn_mask dtype to be bool or float or to match query dtype, but got "
