@@ -21,3 +21,6 @@ from .rnn import *
 from .sparse import *
 from .transformer import *
 from .upsampling import *
+
+# Without the submodules: `utils` would hide `nn.utils`.
+__all__ = [name for name, value in list(globals().items()) if isinstance(value, type)]
