@@ -103,9 +103,9 @@ for _op in (cumulative.cumsum, cumulative.cumprod):
 def norm(
     input: Tensor, p: float | str | None = "fro", dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
-    """The vector norm of order `p` over `dim`, by default of everything. "fro" is order 2."""
+    """The vector norm of order `p` over `dim`, by default of everything. "fro" is order 2; "nuc" is nuclear."""
     if p == "nuc":
-        raise NotImplementedError("norm: p='nuc' is not supported")
+        return call(norms.nuclear_norm, (input, dim, keepdim, dtype))
     if isinstance(p, str) and p != "fro":
         raise RuntimeError(f"only valid string values are 'fro' and 'nuc', found {p}")
     return call(norms.vector_norm, (input, 2 if p is None or isinstance(p, str) else p, dim, keepdim, dtype))

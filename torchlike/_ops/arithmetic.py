@@ -6,7 +6,8 @@ from typing import Any
 
 from . import rules
 from .define import Array, Operand, Raw, op
-from .xp import xp
+from .tangents import with_tangents
+from .xp import on_host, xp
 
 
 def _scaled(other: Any, alpha: Any) -> Any:
@@ -25,6 +26,19 @@ def no_bool_subtraction(name: str, operands: Any) -> Any:
             "To invert a mask, use `~` or logical_not(); for the difference of two masks, `^`."
         )
     return rules.promoted(name, operands)
+
+
+@with_tangents(lambda t, result, a, b: t / b, lambda t, result, a, b: -t * (result / b))
+def quotient(a: Any, b: Any) -> Any:
+    """`a / b`, correctly rounded."""
+    # XLA multiplies by the reciprocal of a constant or broadcast divisor, so that 41 / 41 is below 1.
+    # It cannot when the divisor seems to depend on the dividend.
+    return a / b if on_host() else a / xp.where(xp.isnan(a), 1, b)
+
+
+def over_number(x: Any, number: float) -> Any:
+    """`x / number`, correctly rounded."""
+    return quotient(x, xp.asarray(number, x.dtype))
 
 
 @op(inplace=True, pointwise=True)
@@ -54,7 +68,7 @@ def mul(input: Operand, other: Operand) -> Array:
 @op(dtype=rules.to_float, inplace=True, pointwise=True, grad_name="DivBackward0")
 def true_divide(input: Operand, other: Operand) -> Array:
     """The elementwise quotient, in floating point."""
-    return input / other
+    return input / other if input.shape == other.shape else quotient(input, other)
 
 
 @op(inplace=True, pointwise=True, aliases=("negative",))

@@ -58,7 +58,7 @@ def logaddexp2(input: Array, other: Array) -> Array:
     return _log_add_exp(input * math.log(2), other * math.log(2)) / math.log(2)
 
 
-@with_tangents(lambda t, _, x, y: xp.where((x == 0) & (y <= 0), 0, t * xp.log(y)), lambda t, _, x, y: t * (x / y))
+@with_tangents(lambda t, _, x, y: t * xp.where((x == 0) & (y <= 0), 0, xp.log(y)), lambda t, _, x, y: t * (x / y))
 def _x_log_y(x: Any, y: Any) -> Any:
     return xp.where((x == 0) & ~xp.isnan(y), 0, x * xp.log(y))
 

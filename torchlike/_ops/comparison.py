@@ -8,6 +8,7 @@ from typing import Any
 
 from . import dtypes, rules
 from .define import Array, Op, Operand, Scalar, op
+from .elementary import no_bool
 from .xp import xp
 
 _EXACT: dict[str, Any] = {"pointwise": True, "widen": False, "differentiable": False}
@@ -32,8 +33,12 @@ def _test(name: str, doc: str) -> Op:
 def _integral(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dtype:
     result = rules.promoted(name, operands)
     if result._kind > dtypes.INTEGRAL:
-        raise NotImplementedError(f"\"{name}\" not implemented for '{result._label}': it needs integers or booleans")
+        raise NotImplementedError(f"\"{name}\" not implemented for '{result._label}': it takes no floats")
     return result
+
+
+def _whole(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dtype:
+    return _integral(name, [(no_bool(name, operands), dtypes.DIMENSIONED)])
 
 
 def _logical(name: str, doc: str, formula: Callable[[Any, Any], Any]) -> Op:
@@ -50,10 +55,10 @@ ge = _binary("ge", "`input >= other`.", operator.ge, "greater_equal")
 bitwise_and = _binary("bitwise_and", "`input & other`.", operator.and_, dtype=_integral)
 bitwise_or = _binary("bitwise_or", "`input | other`.", operator.or_, dtype=_integral)
 bitwise_xor = _binary("bitwise_xor", "`input ^ other`.", operator.xor, dtype=_integral)
-bitwise_left_shift = _binary("bitwise_left_shift", "`input << other`.", operator.lshift, dtype=_integral)
-bitwise_right_shift = _binary("bitwise_right_shift", "`input >> other`.", operator.rshift, dtype=_integral)
-gcd = _binary("gcd", "The greatest common divisor.", lambda a, b: xp.gcd(a, b), dtype=_integral)
-lcm = _binary("lcm", "The least common multiple.", lambda a, b: xp.lcm(a, b), dtype=_integral)
+bitwise_left_shift = _binary("bitwise_left_shift", "`input << other`.", operator.lshift, dtype=_whole)
+bitwise_right_shift = _binary("bitwise_right_shift", "`input >> other`.", operator.rshift, dtype=_whole)
+gcd = _binary("gcd", "The greatest common divisor.", lambda a, b: xp.gcd(a, b), dtype=_whole)
+lcm = _binary("lcm", "The least common multiple.", lambda a, b: xp.lcm(a, b), dtype=_whole)
 
 logical_and = _logical("logical_and", "Whether both are nonzero.", operator.and_)
 logical_or = _logical("logical_or", "Whether either is nonzero.", operator.or_)
@@ -84,7 +89,7 @@ def _matching(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dtype:
     (one, _), (two, _) = operands
     if one is not two:
         raise RuntimeError(f"{one._label} did not match {two._label}: {name} needs tensors of one dtype")
-    return rules.to_float(name, operands) if one._kind >= dtypes.FLOATING else dtypes.float64
+    return one if one._kind >= dtypes.FLOATING else dtypes.float64
 
 
 @op(dtype=_matching, pointwise=True, differentiable=False)

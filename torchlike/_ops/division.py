@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from .arithmetic import quotient
 from .define import Array, Check, Condition, Operand, op
 from .elementary import no_bool
 from .xp import stop_gradient, xp
@@ -25,7 +26,7 @@ def trunc_divide(input: Operand, other: Operand) -> Array:
     """The quotient, rounded toward zero."""
     if input.dtype.kind in "iu":
         return (input - xp.fmod(input, other)) // other
-    return stop_gradient(xp.trunc(input / other))
+    return stop_gradient(xp.trunc(quotient(input, other)))
 
 
 @op(**_DIVISION)

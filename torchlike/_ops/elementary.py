@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import dtypes, rules
+from .arithmetic import over_number
 from .define import Array, Op, Scalar, op
 from .powers import inverse_root
+from .selection import larger
 from .tangents import with_tangents
-from .xp import special, with_slope, xp
+from .xp import on_host, special, with_slope, xp
 
 
 def no_bool(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dtype:
@@ -63,15 +65,42 @@ def logistic(x: Any) -> Any:
 
 @with_tangents(lambda t, result, x: xp.where(result <= 0, 0, t))
 def _rectified(x: Any) -> Any:
-    return xp.maximum(x, 0)
+    return larger(x, 0)
 
 
 def _special(name: str) -> Callable[[Any], Any]:
     return lambda x: special(name)(x)
 
 
+def _logarithm(base: int) -> Callable[[Any], Any]:
+    @with_slope(lambda x, result: 1 / (x * math.log(base)))
+    def logarithm(x: Any) -> Any:
+        result = getattr(xp, f"log{base}")(x)
+        # XLA scales the natural logarithm, which misses the whole numbers that `ceil` and `floor` depend on.
+        return result if on_host() else xp.where(xp.power(base, xp.round(result)) == x, xp.round(result), result)
+
+    return logarithm
+
+
+def _trigamma(x: Any) -> Any:
+    # JAX's is only right for positive arguments, so the rest are reflected.
+    direct = special("polygamma")(1, xp.where(x < 0.5, 1 - x, x))
+    return xp.where(x < 0.5, (math.pi / xp.sin(math.pi * x)) ** 2 - direct, direct)
+
+
+@with_slope(lambda x, result: _trigamma(x))
 def _digamma(x: Any) -> Any:
     return xp.where(x == 0, xp.copysign(xp.inf, -x), special("digamma")(x))
+
+
+@with_slope(lambda x, result: _digamma(x))
+def _log_gamma(x: Any) -> Any:
+    return xp.where(xp.isinf(x), xp.inf, special("gammaln")(x))
+
+
+@with_slope(lambda x, result: special("i1")(x))
+def _bessel(x: Any) -> Any:
+    return special("i0")(x)
 
 
 abs = _unary("abs", "The absolute value.", magnitude, "absolute", dtype=no_bool)
@@ -91,8 +120,8 @@ exp = _unary("exp", "`e ** input`.", saves="result")
 exp2 = _unary("exp2", "`2 ** input`.", lambda x: xp.power(2, x), saves="result")
 expm1 = _unary("expm1", "`exp(input) - 1`, accurate near 0.", saves="result")
 log = _unary("log", "The natural logarithm.")
-log2 = _unary("log2", "The logarithm to base 2.")
-log10 = _unary("log10", "The logarithm to base 10.")
+log2 = _unary("log2", "The logarithm to base 2.", _logarithm(2))
+log10 = _unary("log10", "The logarithm to base 10.", _logarithm(10))
 log1p = _unary("log1p", "`log(1 + input)`, accurate near 0.", grad_name="Log1PBackward0")
 
 sin = _unary("sin", "The sine.")
@@ -116,9 +145,9 @@ relu = _unary("relu", "`max(input, 0)`.", _rectified, dtype=no_bool, saves="resu
 erf = _unary("erf", "The error function.", _special("erf"))
 erfc = _unary("erfc", "`1 - erf(input)`, accurate for large inputs.", _special("erfc"))
 erfinv = _unary("erfinv", "The inverse of `erf`.", _special("erfinv"))
-lgamma = _unary("lgamma", "The logarithm of the gamma function's magnitude.", _special("gammaln"))
+lgamma = _unary("lgamma", "The logarithm of the gamma function's magnitude.", _log_gamma)
 digamma = _unary("digamma", "The derivative of `lgamma`.", _digamma)
-i0 = _unary("i0", "The modified Bessel function of the first kind, of order 0.", _special("i0"))
+i0 = _unary("i0", "The modified Bessel function of the first kind, of order 0.", _bessel)
 
 
 @op(dtype=no_bool, inplace=True, pointwise=True)
@@ -129,9 +158,8 @@ def round(input: Array, *, decimals: int = 0) -> Array:
             raise NotImplementedError("\"round\" with decimals is not implemented for integer tensors")
         return input
     if decimals < 0:
-        return xp.round(input / 10.0**-decimals) * 10.0**-decimals
-    # XLA turns division by a constant into a product with its reciprocal, which is only exact enough in float64.
-    return xp.round(input * 10.0**decimals).astype("float64") / 10.0**decimals if decimals else xp.round(input)
+        return xp.round(over_number(input, 10.0**-decimals)) * 10.0**-decimals
+    return over_number(xp.round(input * 10.0**decimals), 10.0**decimals) if decimals else xp.round(input)
 
 
 @op(dtype=rules.to_float, inplace=True, pointwise=True)

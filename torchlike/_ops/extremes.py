@@ -7,7 +7,7 @@ from typing import Any
 from .define import Array, op
 from .shapes import Dims, axes
 from .tangents import with_tangents
-from .xp import stop_gradient, xp
+from .xp import on_host, stop_gradient, xp
 
 
 def occupied_axes(name: str, x: Any, dim: Dims) -> tuple[int, ...]:
@@ -28,13 +28,22 @@ def _extreme(name: str, input: Any, dim: Dims, keepdim: bool) -> Any:
 
     def tangent(t: Any, result: Any, x: Any) -> Any:
         chosen = x == result if name.startswith("a") else (x == result) | xp.isnan(x)
-        return xp.sum(t * chosen, over, keepdims=True) / xp.sum(chosen, over, t.dtype, keepdims=True)
+        return xp.sum(t * (chosen / xp.sum(chosen, over, t.dtype, keepdims=True)), over, keepdims=True)
 
-    result = with_tangents(tangent)(lambda x: getattr(xp, name[-3:])(x, over, keepdims=True))(input)
-    return result if keepdim else xp.squeeze(result, over)
+    @with_tangents(tangent)
+    def reduce(x: Any) -> Any:
+        result = getattr(xp, name[-3:])(x, over, keepdims=True)
+        if on_host() or x.dtype.kind in "biu":
+            return result
+        # On the CPU, XLA hands large reductions to a library that passes over NaN.
+        return xp.where(xp.any(xp.isnan(x), over, keepdims=True), xp.nan, result)
+
+    return reduce(input) if keepdim else xp.squeeze(reduce(input), over)
 
 
 def _position(name: str, input: Any, dim: int | None, keepdim: bool) -> Any:
+    if isinstance(dim, tuple):
+        raise TypeError(f"{name}(): argument 'dim' must be int, not tuple")
     over = occupied_axes(name, input, dim)
     along = over[0] if over and dim is not None else None
     return getattr(xp, "arg" + name[-3:])(stop_gradient(input), along, keepdims=keepdim).astype("int64")

@@ -1,28 +1,19 @@
-"""Vector norms."""
+"""Norms."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from . import rules
 from .define import Array, Scalar, op
 from .elementary import magnitude
 from .extremes import amax, amin
-from .reductions import count, total
+from .reductions import count, inexact, total
 from .shapes import Dims, axes, axis, broadcast
 from .tangents import with_tangents
 from .xp import xp
 
-
-def _inexact(name: str, operands: Any) -> Any:
-    result = rules.promoted(name, operands)
-    if not (result.is_floating_point or result.is_complex):
-        raise RuntimeError(
-            f"linalg.{name}: Expected a floating point or complex tensor as input. Got {result._label}: "
-            "the input dtype should be either floating point or complex."
-        )
-    return result
+_MEASURED = inexact("{}: Expected a floating point or complex tensor as input")
 
 
 def _p_norm(x: Any, p: float, over: tuple[int, ...]) -> Any:
@@ -40,7 +31,7 @@ def _p_norm(x: Any, p: float, over: tuple[int, ...]) -> Any:
     return norm(x)
 
 
-@op(dtype=_inexact, expose="none", saves="both", grad_name="LinalgVectorNormBackward0")
+@op(dtype=_MEASURED, expose="none", saves="both", grad_name="LinalgVectorNormBackward0")
 def vector_norm(input: Array, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Array:
     """`sum(|input| ** ord) ** (1 / ord)` over `dim`, by default of everything. Order 0 counts what is not zero."""
     if input.dtype.kind in "biu":
@@ -58,14 +49,24 @@ def vector_norm(input: Array, ord: float = 2, dim: Dims = None, keepdim: bool = 
     return result if keepdim else xp.squeeze(result, over)
 
 
-@op(dtype=rules.promoted_float, saves="both")
+@op(dtype=_MEASURED, expose="none", grad_name="SumBackward1")
+def nuclear_norm(input: Array, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Array:
+    """The sum of the singular values of the matrices in the two dimensions `dim`."""
+    over = axes(dim, input.ndim)
+    if len(over) != 2:
+        raise RuntimeError(f"the nuclear norm needs a matrix, or a dim that is a 2-tuple, but got {len(over)} dims")
+    result = xp.sum(xp.linalg.svd(xp.moveaxis(input, over, (-2, -1)), compute_uv=False), -1)
+    return xp.expand_dims(result, over) if keepdim else result
+
+
+@op(dtype=_MEASURED, saves="both")
 def dist(input: Array, other: Array, p: float = 2) -> Array:
     """The `p`-norm of `input - other`."""
     broadcast(input.shape, other.shape)
     return vector_norm(input - other, p)
 
 
-@op(dtype=rules.promoted_float, inplace=True)
+@op(dtype=_MEASURED, inplace=True)
 def renorm(input: Array, p: float, dim: int, maxnorm: Scalar) -> Array:
     """Scale down each slice along `dim` whose `p`-norm is above `maxnorm`."""
     if p <= 0:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import dtypes, rules
+from .arithmetic import over_number
 from .define import Array, op
 from .shapes import Dims, axes
 from .xp import on_host, xp
@@ -25,14 +26,19 @@ def count(x: Any, over: tuple[int, ...]) -> int:
     return math.prod([x.shape[one] for one in over])
 
 
-def _inexact(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dtype:
-    result = rules.promoted(name, operands)
-    if result._kind < dtypes.FLOATING:
-        raise RuntimeError(
-            f"{name}(): could not infer output dtype. Input dtype must be either a floating point or complex dtype. "
-            f"Got: {result._label}. Call .float() on it first."
-        )
-    return result
+def inexact(complaint: str) -> rules.Rule:
+    """The rule of promotion that must end in a floating or complex dtype. `{}` in the complaint is the op's name."""
+
+    def rule(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dtype:
+        result = rules.promoted(name, operands)
+        if result._kind < dtypes.FLOATING:
+            raise RuntimeError(f"{complaint.format(name)}. Got {result._label}: call .float() on it first.")
+        return result
+
+    return rule
+
+
+_AVERAGED = inexact("{}(): could not infer output dtype. Input dtype must be either a floating point or complex dtype")
 
 
 @op(dtype=rules.accumulated, expose="none", grad_name="SumBackward1")
@@ -41,13 +47,13 @@ def sum(input: Array, dim: Dims = None, keepdim: bool = False, *, dtype: Any = N
     return total(input, axes(dim, input.ndim), keepdim)
 
 
-@op(dtype=_inexact, expose="none", grad_name="MeanBackward1")
+@op(dtype=_AVERAGED, expose="none", grad_name="MeanBackward1")
 def mean(input: Array, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Array:
     """The mean over `dim`, by default of everything."""
     if input.dtype.kind in "biu":
         raise RuntimeError("mean(): could not infer output dtype. Optional dtype must be floating point or complex.")
     over = axes(dim, input.ndim)
-    return total(input, over, keepdim) / count(input, over)
+    return over_number(total(input, over, keepdim), count(input, over))
 
 
 @op(dtype=rules.accumulated, expose="none", saves="both", grad_name="ProdBackward1")
@@ -62,7 +68,7 @@ def nansum(input: Array, dim: Dims = None, keepdim: bool = False, *, dtype: Any 
     return total(xp.where(xp.isnan(input), 0, input), axes(dim, input.ndim), keepdim)
 
 
-@op(dtype=rules.promoted_float, grad_name="DivBackward0")
+@op(dtype=_AVERAGED, grad_name="DivBackward0")
 def nanmean(input: Array, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Array:
     """The mean of the elements that are not NaN."""
     return nansum(input, dim, keepdim) / sum((~xp.isnan(input)).astype(input.dtype), dim, keepdim)

@@ -9,7 +9,7 @@ import ml_dtypes
 from . import rules
 from .define import Array, Operand, Raw, op
 from .tangents import with_tangents
-from .xp import xp
+from .xp import on_host, stop_gradient, xp
 
 _CHOICE: dict[str, Any] = {"pointwise": True, "widen": False}
 
@@ -24,15 +24,25 @@ def where(condition: Raw, input: Operand, other: Operand) -> Array:
     return xp.where(condition, input, other)
 
 
+def larger(a: Any, b: Any) -> Any:
+    """The elementwise maximum. XLA's own loses NaN on the CPU when it is fused into a large sum."""
+    return xp.maximum(a, b) if on_host() else xp.where((a >= b) | xp.isnan(a), a, b)
+
+
+def smaller(a: Any, b: Any) -> Any:
+    """The elementwise minimum, which likewise keeps NaN."""
+    return xp.minimum(a, b) if on_host() else xp.where((a <= b) | xp.isnan(a), a, b)
+
+
 # At a bound, the whole gradient goes to the input.
 @with_tangents(lambda t, _, x, low: xp.where(x >= low, t, 0), lambda t, _, x, low: xp.where(x < low, t, 0))
 def _at_least(x: Any, low: Any) -> Any:
-    return xp.maximum(x, low)
+    return larger(x, low)
 
 
 @with_tangents(lambda t, _, x, high: xp.where(x <= high, t, 0), lambda t, _, x, high: xp.where(x > high, t, 0))
 def _at_most(x: Any, high: Any) -> Any:
-    return xp.minimum(x, high)
+    return smaller(x, high)
 
 
 @op(inplace=True, aliases=("clip",), grad_name="ClampBackward1", **_CHOICE)
@@ -40,6 +50,8 @@ def clamp(input: Array, min: Operand | None = None, max: Operand | None = None) 
     """Limit each element to `[min, max]`. Where the bounds cross, `max` wins."""
     if min is None and max is None:
         raise RuntimeError("torch.clamp: At least one of 'min' or 'max' must not be None")
+    if min is not None and max is not None:
+        min = xp.where(min < max, min, stop_gradient(min))
     if min is not None:
         input = _at_least(input, min)
     return input if max is None else _at_most(input, max)
@@ -68,13 +80,13 @@ def _unless_greater(t: Any, result: Any, a: Any, b: Any) -> Any:
 @op(**_CHOICE)
 def maximum(input: Array, other: Array) -> Array:
     """The larger of each pair. Ties share the gradient."""
-    return with_tangents(_unless_less, _unless_greater)(lambda a, b: xp.maximum(a, b))(input, other)
+    return with_tangents(_unless_less, _unless_greater)(larger)(input, other)
 
 
 @op(**_CHOICE)
 def minimum(input: Array, other: Array) -> Array:
     """The smaller of each pair. Ties share the gradient."""
-    return with_tangents(_unless_greater, _unless_less)(lambda a, b: xp.minimum(a, b))(input, other)
+    return with_tangents(_unless_greater, _unless_less)(smaller)(input, other)
 
 
 @op(**_CHOICE)
