@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from . import _functions, autograd, backends, cuda, linalg, nn, optim, random, utils
+from . import _functions, autograd, backends, cuda, linalg, nn, optim, random, special, utils
 from ._engine.recompiles import RecompileWarning
 from ._engine.stats import stats
 from ._functions import conversion as _conversion

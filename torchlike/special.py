@@ -1,0 +1,23 @@
+"""Special functions. Most are other names for functions of `torchlike` itself."""
+
+from typing import Any as _Any
+
+from . import _functions  # noqa: F401
+from ._ops import special_functions as _ops
+from ._tensor import registry as _registry
+
+_SHARED = (
+    "digamma", "erf", "erfc", "erfinv", "exp2", "expm1", "i0", "log1p", "log_softmax", "logit", "logsumexp", "round",
+    "sinc", "softmax", "xlogy",
+)  # fmt: skip
+_RENAMED = {"expit": "sigmoid", "gammaln": "lgamma", "psi": "digamma"}
+_OWN = ("entr", "i0e", "i1", "i1e", "log_ndtr", "ndtr", "ndtri", "xlog1py")
+
+globals().update({_name: _registry.FUNCTIONS[_RENAMED.get(_name, _name)] for _name in (*_SHARED, *_RENAMED)})
+globals().update({_name: _registry.lift(getattr(_ops, _name)) for _name in _OWN})
+
+
+def __getattr__(name: str) -> _Any:
+    raise AttributeError(
+        f"module 'torchlike.special' has no attribute '{name}': torchlike does not implement torch.special.{name}"
+    )
