@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import jax
-
 from . import dtypes, rules
 from .define import Array, Check, Condition, Raw, op
+from .norms import vector_norm
+from .tangents import with_tangents
 from .xp import on_host, stop_gradient, updated, xp
 
 
@@ -26,15 +26,16 @@ def _rows_exist(input: Array, weight: Array) -> list[Condition]:
     return [Condition((input >= 0) & (input < count), IndexError, message, input)]
 
 
-@jax.custom_jvp
-def _with_gradient_scaled(x: Array, factor: Array) -> Array:
+_ROWS_EXIST = Check(("input",), _rows_exist)
+
+
+@with_tangents(lambda tangent, _, x, factor: tangent * factor, lambda tangent, result, *_: xp.zeros_like(result))
+def with_gradient_scaled(x: Array, factor: Array) -> Array:
+    """The same values, with their gradient multiplied by a constant `factor`."""
     return x
 
 
-_with_gradient_scaled.defjvps(lambda tangent, _, x, factor: tangent * factor, None)
-
-
-@op(expose="none", heavy=True, widen=False, check=Check(("input",), _rows_exist))
+@op(expose="none", heavy=True, widen=False, check=_ROWS_EXIST)
 def embedding(input: Raw, weight: Array, padding_idx: int | None, scale_grad_by_freq: bool) -> Array:
     """The rows of `weight` that `input` names. The row `padding_idx` gets no gradient."""
     _check_lookup(input, weight)
@@ -43,10 +44,38 @@ def embedding(input: Raw, weight: Array, padding_idx: int | None, scale_grad_by_
         return rows
     if scale_grad_by_freq:
         counts = updated(xp.zeros(len(weight), "int32"), input, 1, "add")
-        rows = _with_gradient_scaled(rows, (1 / counts[input, None]).astype(rows.dtype))
+        rows = with_gradient_scaled(rows, (1 / counts[input, None]).astype(rows.dtype))
     if padding_idx is not None:
         rows = xp.where(input[..., None] == padding_idx, stop_gradient(rows), rows)
     return rows
+
+
+@op(dtype=rules.same_float, expose="none", heavy=True, check=_ROWS_EXIST)
+def embedding_renorm(input: Raw, weight: Array, max_norm: float, norm_type: float) -> Array:
+    """The table, with those of the named rows that are longer than `max_norm` scaled down to it."""
+    _check_lookup(input, weight)
+    rows = weight[input]
+    norms = vector_norm(rows, norm_type, -1, True)
+    return updated(weight, input, rows * xp.where(norms > max_norm, max_norm / (norms + 1e-7), 1))
+
+
+@op(dtype=rules.same_float, expose="none", heavy=True, check=_ROWS_EXIST)
+def embedding_bag(
+    input: Raw, weight: Array, bags: Raw, count: int, scales: Array | None, mode: str, padding_idx: int | None
+) -> Array:
+    """The "sum", "mean" or "max" of the rows in each of `count` bags. An index whose bag is `count` is left out."""
+    input = input.reshape(-1)
+    rows = embedding(input, weight, None, False)
+    if scales is not None:
+        rows = rows * scales.reshape(-1, 1)
+    if padding_idx is not None:
+        bags = xp.where(input == padding_idx, count, bags)
+    shape = (count + 1, weight.shape[1])
+    sizes = updated(xp.zeros(count + 1, "int32"), bags, 1, "add")[:count, None]
+    if mode == "max":
+        return xp.where(sizes > 0, updated(xp.full(shape, -xp.inf, rows.dtype), bags, rows, "max")[:count], 0)
+    sums = updated(xp.zeros(shape, rows.dtype), bags, rows, "add")[:count]
+    return sums if mode == "sum" else sums / xp.maximum(sizes, 1).astype(rows.dtype)
 
 
 def _are_classes(tensor: Array, num_classes: int) -> list[Condition]:

@@ -6,12 +6,12 @@ import functools
 import math
 from collections.abc import Sequence
 
-import jax
-
 from . import dtypes, rules
 from .define import Array, Check, Condition, Operand, Raw, Scalar, op
+from .elementary import magnitude
 from .shapes import broadcast
-from .xp import on_host, stop_gradient, with_slope, xp
+from .tangents import with_tangents
+from .xp import stop_gradient, with_slope, xp
 
 loss_op = functools.partial(op, dtype=rules.promoted_float, expose="none")
 
@@ -29,16 +29,15 @@ def reduced(losses: Array, reduction: str) -> Array:
     return losses.sum() / losses.size
 
 
-@with_slope(lambda x, result: xp.exp(x - result))
+@with_slope(lambda x, result: -xp.expm1(-result))
 def softplus(x: Array) -> Array:
     """`log(1 + exp(x))`, without overflow."""
     return xp.maximum(x, 0) + xp.log1p(xp.exp(-xp.abs(x)))
 
 
-@with_slope(lambda x, result: xp.sign(x))
-def magnitude(x: Array) -> Array:
-    """The absolute value, with gradient 0 at 0."""
-    return xp.abs(x)
+def floored(x: Array, floor: float) -> Array:
+    """`max(x, floor)` in value, with the gradient of `x` everywhere."""
+    return xp.where(x < floor, x - stop_gradient(x) + floor, x)
 
 
 def _difference(input: Array, target: Array) -> Array:
@@ -90,15 +89,12 @@ def huber_loss(input: Array, target: Array, weight: Array | None, delta: Scalar,
     return reduced(losses if weight is None else losses * weight, reduction)
 
 
-def _cut_entropy(input: Array, target: Array) -> Array:
-    return (target - 1) * xp.maximum(xp.log1p(-input), -100) - target * xp.maximum(xp.log(input), -100)
-
-
-_cut_entropy_on_device = jax.custom_jvp(_cut_entropy)
-_cut_entropy_on_device.defjvps(
+@with_tangents(
     lambda tangent, _, input, target: tangent * ((input - target) / xp.maximum((1 - input) * input, 1e-12)),
     lambda tangent, _, input, target: tangent * (xp.log1p(-input) - xp.log(input)),
 )
+def _cut_entropy(input: Array, target: Array) -> Array:
+    return (target - 1) * xp.maximum(xp.log1p(-input), -100) - target * xp.maximum(xp.log(input), -100)
 
 
 def _are_probabilities(input: Array, target: Array) -> list[Condition]:
@@ -118,8 +114,7 @@ def _float_like_input(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dty
 @loss_op(dtype=_float_like_input, check=Check(("input", "target"), _are_probabilities))
 def binary_cross_entropy(input: Array, target: Array, weight: Raw | None, reduction: str) -> Array:
     """The cross-entropy of probabilities, with each logarithm cut at -100."""
-    losses = (_cut_entropy if on_host() else _cut_entropy_on_device)(input, target)
-    return reduced(_weighted(losses, weight), reduction)
+    return reduced(_weighted(_cut_entropy(input, target), weight), reduction)
 
 
 def _float_target(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dtype:
@@ -174,8 +169,7 @@ def _is_variance(var: Array) -> list[Condition]:
 @loss_op(grad_name="MeanBackward0", check=Check(("var",), _is_variance))
 def gaussian_nll_loss(input: Array, target: Array, var: Operand, full: bool, eps: float, reduction: str) -> Array:
     """The negative log-likelihood under a normal distribution of mean `input`."""
-    # The floor changes the value, but lets the gradient through.
-    var = xp.where(var < eps, var - stop_gradient(var) + eps, var)
+    var = floored(var, eps)
     losses = 0.5 * (xp.log(var) + xp.square(_difference(input, target)) / var)
     return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)
 

@@ -1,3 +1,22 @@
-"""To be written."""
+"""Lengths, distances and angles of vectors."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from ..._ops import distance as ops
+from ..._ops.shapes import Dims
+from ..._tensor.dispatch import call
+from ..._tensor.inplace import write_out
+from ..._tensor.registry import lift
+from ..._tensor.tensor import Tensor
+
+__all__ = ["cosine_similarity", "normalize", "pairwise_distance", "pdist"]
+
+cosine_similarity = lift(ops.cosine_similarity)
+pairwise_distance = lift(ops.pairwise_distance)
+pdist = lift(ops.pdist)
+
+
+def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Tensor | None = None) -> Tensor:
+    """Each vector along `dim` divided by its `p`-norm, or by `eps` if that is larger."""
+    result = call(ops.normalize, (input, 2.0 if p == "fro" else p, dim, eps))
+    return result if out is None else write_out("normalize", out, result)

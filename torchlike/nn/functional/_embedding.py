@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..._ops import dtypes
 from ..._ops import embedding as ops
 from ..._tensor.dispatch import call
-from ..._tensor.tensor import Tensor, array_of
+from ..._tensor.inplace import assign
+from ..._tensor.tensor import Tensor, array_of, from_array
 
-__all__ = ["embedding", "one_hot"]
+__all__ = ["embedding", "embedding_bag", "one_hot"]
 
 
 def _padding_row(padding_idx: int | None, rows: int) -> int | None:
@@ -24,6 +27,12 @@ def _refuse_sparse(sparse: bool) -> None:
         raise NotImplementedError("sparse=True is not supported: torchlike has only dense gradients")
 
 
+def _renorm(input: Tensor, weight: Tensor, max_norm: float | None, norm_type: float) -> None:
+    if max_norm is not None:
+        table = weight.detach()
+        assign(table, call(ops.embedding_renorm, (input, table, max_norm, norm_type)))
+
+
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -35,9 +44,60 @@ def embedding(
 ) -> Tensor:
     """The rows of `weight` that `input` names. Those longer than `max_norm` are first shortened, in place."""
     _refuse_sparse(sparse)
-    if max_norm is not None:
-        raise NotImplementedError("max_norm")
+    _renorm(input, weight, max_norm, norm_type)
     return call(ops.embedding, (input, weight, _padding_row(padding_idx, weight.shape[0]), scale_grad_by_freq))
+
+
+def _bag_sizes(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> np.ndarray:
+    if input.ndim == 2:
+        if offsets is not None:
+            raise ValueError("if input is 2D, then offsets has to be None: each row is a bag")
+        return np.full(input.shape[0], input.shape[1])
+    if input.ndim != 1:
+        raise ValueError(f"input has to be 1D or 2D Tensor, but got Tensor of dimension {input.ndim}")
+    if offsets is None or offsets.ndim != 1:
+        raise ValueError("offsets has to be a 1D Tensor when the input is 1D")
+    bounds = array_of(offsets)
+    if bounds[:1].any():
+        raise RuntimeError(f"offsets[0] has to be 0, but got {bounds[0]}")
+    sizes = np.diff(bounds, append=len(input))
+    if (sizes < 0).any():
+        raise RuntimeError(f"offsets must not decrease, and can not be greater than input's length {len(input)}")
+    return sizes[:-1] if include_last_offset else sizes
+
+
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """The "sum", "mean" or "max" of the rows in each bag: a row of a 2-D input, or a run from one offset to the next."""
+    _refuse_sparse(sparse)
+    if scale_grad_by_freq:
+        raise NotImplementedError("embedding_bag does not support scale_grad_by_freq=True")
+    if mode not in ("sum", "mean", "max"):
+        raise ValueError("mode has to be one of sum, mean or max")
+    if per_sample_weights is not None:
+        if per_sample_weights.shape != input.shape:
+            raise ValueError("embedding_bag: per_sample_weights must have the same shape as the input")
+        if mode != "sum":
+            raise NotImplementedError(f"per_sample_weights is only supported for mode='sum' (got mode='{mode}')")
+    sizes = _bag_sizes(input, offsets, include_last_offset)
+    _renorm(input, weight, max_norm, norm_type)
+    if input.ndim == 1 and input._storage.host and per_sample_weights is None and len(input):
+        # The total length differs from batch to batch. Rounded up to a power of two, it seldom needs a new program.
+        input = from_array(np.pad(array_of(input), (0, (1 << (len(input) - 1).bit_length()) - len(input))), input.device)
+    bags = np.repeat(np.arange(len(sizes) + 1), [*sizes, input._layout.numel - sizes.sum()])
+    padding_idx = _padding_row(padding_idx, weight.shape[0])
+    return call(ops.embedding_bag, (input, weight, from_array(bags), len(sizes), per_sample_weights, mode, padding_idx))
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
