@@ -21,6 +21,14 @@ MAX_IN_FLIGHT = 2
 
 _in_flight: deque[Any] = deque()
 _in_flight_lock = threading.Lock()
+_forked = False
+
+
+def give_up_device() -> None:
+    """Note that this process was forked, and so can run no program."""
+    global _forked
+    _forked = True
+    _in_flight.clear()
 
 
 def _suits_host(graph: Graph) -> bool:
@@ -63,7 +71,12 @@ def wait(in_flight: int = 0) -> None:
 
 def prepare(graph: Graph) -> Callable[[], None]:
     """Do all that is slow and changes no cell, such as compiling. The returned function fills the output cells."""
-    if _suits_host(graph):
+    if _forked and (names := [kernel.name for kernel, *_ in graph.steps if kernel.host is None]):
+        raise RuntimeError(
+            f"{names[0]}() needs JAX, which cannot run in a forked DataLoader worker. "
+            "Move it out of the dataset and into the training loop, or pass num_workers=0."
+        )
+    if _forked or _suits_host(graph):
         return _compute_on_host(graph)
     with jax.enable_x64(True):
         program = program_for(graph)
