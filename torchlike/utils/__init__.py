@@ -1,3 +1,6 @@
 """Helpers around training."""
 
-from . import data
+from .._missing import missing_from as _missing_from
+from . import data, hooks
+
+__getattr__ = _missing_from(__name__)

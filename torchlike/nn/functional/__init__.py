@@ -1,5 +1,6 @@
 """The layers and losses as functions."""
 
+from ..._missing import missing_from as _missing_from
 from ._activation import *
 from ._attention import *
 from ._conv import *
@@ -15,3 +16,5 @@ from ._normalization import *
 from ._padding import *
 from ._pooling import *
 from ._resizing import *
+
+__getattr__ = _missing_from(__name__)

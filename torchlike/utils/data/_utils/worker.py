@@ -1,0 +1,165 @@
+"""What runs in a worker process, and the messages that it exchanges with the loader."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import io
+import pickle
+import queue
+import random
+import threading
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from ...._tensor.boundaries import loading
+from ...._tensor.forking import after_fork
+from ...._tensor.tensor import Tensor, array_of, from_array
+from ....random import manual_seed
+from .fetch import Source
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    """Which worker this is, and its own copy of the dataset."""
+
+    id: int
+    num_workers: int
+    seed: int
+    dataset: Any
+
+
+_info: WorkerInfo | None = None
+
+
+def get_worker_info() -> WorkerInfo | None:
+    """The details of this worker, or None in the main process."""
+    return _info
+
+
+class Signal(enum.Enum):
+    """Messages that are neither a task nor a batch."""
+
+    NEW_EPOCH = enum.auto()
+    STOP = enum.auto()
+    EXHAUSTED = enum.auto()
+
+
+class _Verbatim(str):
+    """A message that KeyError prints with its line breaks."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class Failure:
+    """An exception in a worker, in a form that can always be sent."""
+
+    def __init__(self, error: Exception, worker_id: int) -> None:
+        self.kind: type[Exception] = type(error)
+        self.message = (
+            f"Caught {self.kind.__name__} in DataLoader worker process {worker_id}.\n"
+            f"Original {''.join(traceback.format_exception(error))}"
+        )
+        try:
+            pickle.dumps(self.kind)
+        except (pickle.PicklingError, AttributeError):
+            self.kind = RuntimeError
+
+    def exception(self) -> Exception:
+        """An exception of the same type, if one can be made from a message."""
+        try:
+            return self.kind(_Verbatim(self.message))
+        except Exception:
+            return RuntimeError(self.message)
+
+
+def _rebuilt(array: np.ndarray, requires_grad: bool) -> Tensor:
+    return from_array(np.array(array, order="C")).requires_grad_(requires_grad)
+
+
+class _Packer(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is not Tensor:
+            return NotImplemented
+        if not value.is_leaf:
+            raise RuntimeError("Cowardly refusing to serialize non-leaf tensor which requires_grad. Detach it first.")
+        return _rebuilt, (array_of(value), value.requires_grad)
+
+
+def pack(message: Any) -> bytes:
+    """A message as bytes for `pickle.loads`. A tensor takes only its own elements along, not its whole storage."""
+    stream = io.BytesIO()
+    _Packer(stream, pickle.HIGHEST_PROTOCOL).dump(message)
+    return stream.getvalue()
+
+
+def _set_up(info: WorkerInfo, worker_init_fn: Callable[[int], None] | None) -> Failure | None:
+    """Seed Python, NumPy and torchlike as PyTorch does, and then run the user's function."""
+    random.seed(info.seed)
+    manual_seed(info.seed)
+    high, low = divmod(info.seed - info.id, 2**32)
+    np.random.seed(np.random.SeedSequence([info.id, low, high, 0]).generate_state(4))
+    try:
+        if worker_init_fn is not None:
+            worker_init_fn(info.id)
+    except Exception as error:
+        return Failure(error, info.id)
+    return None
+
+
+def _requests(connection: Connection) -> Iterator[Any]:
+    """The loader's messages, until it says to stop or is gone. A stop overtakes the tasks that are waiting."""
+    waiting: deque[Any] = deque()
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            while not waiting or connection.poll():
+                waiting.append(pickle.loads(connection.recv_bytes()))
+                if waiting[-1] is Signal.STOP:
+                    return
+            yield waiting.popleft()
+
+
+def _send_all(outbox: queue.SimpleQueue[bytes], connection: Connection) -> None:
+    with contextlib.suppress(OSError):
+        while True:
+            connection.send_bytes(outbox.get())
+
+
+def serve(
+    connection: Connection,
+    inherited: Connection | None,
+    source: Source,
+    info: WorkerInfo,
+    worker_init_fn: Callable[[int], None] | None,
+) -> None:
+    """Answer each task `(number, indices)` with `(number, batch)`. A forked worker has `inherited` the loader's end."""
+    global _info
+    _info = info
+    if inherited is not None:
+        inherited.close()
+        after_fork()
+    # Sending blocks until the loader reads, so it has a thread of its own while the next batch is made.
+    outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_send_all, args=(outbox, connection), daemon=True).start()
+    fetch = None
+    with contextlib.suppress(KeyboardInterrupt), loading():
+        failure = _set_up(info, worker_init_fn)
+        for request in _requests(connection):
+            if request is Signal.NEW_EPOCH:
+                fetch = None
+                continue
+            number, indices = request
+            try:
+                fetch = fetch or source.open()
+                outbox.put(pack((number, failure or fetch(indices))))
+            except StopIteration:
+                outbox.put(pack((number, Signal.EXHAUSTED)))
+            except Exception as error:
+                outbox.put(pack((number, Failure(error, info.id))))

@@ -1,0 +1,205 @@
+"""Batches from a dataset, made in this process or by workers."""
+
+from __future__ import annotations
+
+import itertools
+import multiprocessing
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+from ..._tensor.boundaries import batch_begins, loading
+from ..._tensor.generator import Generator
+from ._utils.collate import default_collate, default_convert
+from ._utils.fetch import Source
+from ._utils.pool import Pool
+from ._utils.worker import get_worker_info
+from .dataset import Dataset, IterableDataset
+from .sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, batch_count, draw_seed
+
+__all__ = ["DataLoader", "Dataset", "Sampler", "default_collate", "default_convert", "get_worker_info"]
+
+T_co = TypeVar("T_co", covariant=True)
+
+_FIXED = ("batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers")
+
+
+class _Endless(Sampler[None]):
+    """The sampler of an IterableDataset, which decides for itself when to stop."""
+
+    def __iter__(self) -> Iterator[None]:
+        return itertools.repeat(None)
+
+
+def _check_workers(count: int, timeout: float, prefetch_factor: int | None, persistent: bool, context: Any) -> None:
+    if count < 0:
+        raise ValueError("num_workers option should be non-negative; use num_workers=0 to disable multiprocessing.")
+    if timeout < 0:
+        raise ValueError("timeout option should be non-negative")
+    if prefetch_factor is not None and not count:
+        raise ValueError("prefetch_factor option could only be specified in multiprocessing. Let num_workers > 0.")
+    if prefetch_factor is not None and prefetch_factor < 0:
+        raise ValueError("prefetch_factor option should be non-negative")
+    if persistent and not count:
+        raise ValueError("persistent_workers option needs num_workers > 0")
+    if context is not None and not count:
+        raise ValueError("multiprocessing_context can only be used with multi-process loading (num_workers > 0)")
+
+
+def _check_sampling(
+    dataset: Any, batch_size: int | None, shuffle: Any, sampler: Any, batch_sampler: Any, drop_last: bool
+) -> None:
+    if isinstance(dataset, IterableDataset):
+        for name, given in (("shuffle", shuffle or None), ("sampler", sampler), ("batch_sampler", batch_sampler)):
+            if given is not None:
+                raise ValueError(
+                    f"DataLoader with IterableDataset: expected unspecified {name} option, but got {name}={given}"
+                )
+    if sampler is not None and shuffle:
+        raise ValueError("sampler option is mutually exclusive with shuffle")
+    if batch_sampler is not None and (batch_size != 1 or shuffle or sampler is not None or drop_last):
+        raise ValueError("batch_sampler option is mutually exclusive with batch_size, shuffle, sampler, and drop_last")
+    if batch_size is None and drop_last:
+        raise ValueError("batch_size=None option disables auto-batching and is mutually exclusive with drop_last")
+
+
+class DataLoader(Generic[T_co]):
+    """An iterable of batches.
+
+    Samples are fetched and collated in NumPy, so that costs no compile. Forked workers cannot run JAX, and so cannot
+    run layers: use `num_workers=0` for a dataset that does. JAX stages its own transfers, so `pin_memory` has nothing
+    to change.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Any] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+    ) -> None:
+        _check_workers(num_workers, timeout, prefetch_factor, persistent_workers, multiprocessing_context)
+        _check_sampling(dataset, batch_size, shuffle, sampler, batch_sampler, drop_last)
+        if isinstance(dataset, IterableDataset):
+            sampler = _Endless()
+        elif sampler is None:
+            sampler = RandomSampler(dataset, generator=generator) if shuffle else SequentialSampler(dataset)
+        if batch_sampler is not None:
+            batch_size = None
+        elif batch_size is not None:
+            batch_sampler = BatchSampler(sampler, batch_size, drop_last)
+        if isinstance(multiprocessing_context, str):
+            multiprocessing_context = multiprocessing.get_context(multiprocessing_context)
+
+        self.dataset = dataset
+        self.batch_size = batch_size
+        self.sampler = sampler
+        self.batch_sampler = batch_sampler
+        self.drop_last = drop_last
+        self.collate_fn = collate_fn or (default_convert if batch_sampler is None else default_collate)
+        self.generator = generator
+        self.pin_memory = pin_memory
+        self.pin_memory_device = pin_memory_device
+        self.num_workers = num_workers
+        self.timeout = timeout
+        self.worker_init_fn = worker_init_fn
+        self.multiprocessing_context = multiprocessing_context
+        self.prefetch_factor = 2 if prefetch_factor is None and num_workers else prefetch_factor
+        self.persistent_workers = persistent_workers
+        self.in_order = in_order
+        self._pool: Pool | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED and "_pool" in self.__dict__:
+            raise ValueError(f"{name} attribute should not be set after {type(self).__name__} is initialized")
+        super().__setattr__(name, value)
+
+    @property
+    def _index_sampler(self) -> Any:
+        return self.sampler if self.batch_sampler is None else self.batch_sampler
+
+    def __len__(self) -> int:
+        if isinstance(self.dataset, IterableDataset):
+            return batch_count(self.dataset, self.batch_size or 1, self.drop_last)
+        return len(self._index_sampler)
+
+    def __iter__(self) -> _BaseDataLoaderIter:
+        with loading():
+            return _WorkerIter(self) if self.num_workers else _LocalIter(self)
+
+    def _source(self) -> Source:
+        return Source(self.dataset, self.collate_fn, self.batch_sampler is not None, self.drop_last)
+
+
+class _BaseDataLoaderIter:
+    """One pass over a loader."""
+
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        self._loader = loader
+
+    def __iter__(self) -> _BaseDataLoaderIter:
+        return self
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __next__(self) -> Any:
+        batch_begins()
+        with loading():
+            return self._next_batch()
+
+    def _next_batch(self) -> Any:
+        raise NotImplementedError
+
+
+class _LocalIter(_BaseDataLoaderIter):
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        super().__init__(loader)
+        if loader.timeout:
+            raise AssertionError("A DataLoader without workers requires timeout == 0")
+        self._tasks = iter(loader._index_sampler)
+        # PyTorch draws the workers' seed even when there are none.
+        draw_seed(loader.generator)
+        self._fetch = loader._source().open()
+
+    def _next_batch(self) -> Any:
+        return self._fetch(next(self._tasks))
+
+
+class _WorkerIter(_BaseDataLoaderIter):
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        super().__init__(loader)
+        if loader.prefetch_factor == 0:
+            raise AssertionError("prefetch_factor must be greater than 0 for a DataLoader with workers")
+        pool = loader._pool
+        if pool is None or not pool.close.alive:
+            # PyTorch starts the sampler twice here, which shows if starting it draws random numbers.
+            iter(loader._index_sampler)
+            seed = draw_seed(loader.generator)
+            pool = Pool(
+                loader._source(), loader.num_workers, seed, loader.worker_init_fn, loader.multiprocessing_context
+            )
+        loader._pool = pool if loader.persistent_workers else None
+        pool.start(iter(loader._index_sampler), loader.prefetch_factor or 2, loader.in_order)
+        self._pool = pool
+
+    def _next_batch(self) -> Any:
+        try:
+            return self._pool.next_batch(self._loader.timeout)
+        except StopIteration:
+            if not self._loader.persistent_workers:
+                self._pool.close()
+            raise
