@@ -43,7 +43,7 @@ def pairwise_distance(x1: Array, x2: Array, p: float = 2.0, eps: float = 1e-6, k
     return vector_norm(x1 - x2 + eps, p, -1, keepdim)
 
 
-@op(dtype=rules.same_float, expose="function")
+@op(dtype=rules.same_float, expose="none")
 def pdist(input: Array, p: float = 2.0) -> Array:
     """The `p`-norm distance of every pair of rows, in the order of the upper triangle."""
     if input.ndim != 2:
