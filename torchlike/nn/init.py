@@ -16,6 +16,8 @@ __all__ = [
     "orthogonal_", "sparse_", "trunc_normal_", "uniform_", "xavier_normal_", "xavier_uniform_", "zeros_",
 ]  # fmt: skip
 
+# No normal draw lies this many standard deviations out.
+_FARTHEST_NORMAL = 9
 _GAINS = {
     "linear": 1, "conv1d": 1, "conv2d": 1, "conv3d": 1, "conv_transpose1d": 1, "conv_transpose2d": 1,
     "conv_transpose3d": 1, "sigmoid": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4,
@@ -160,7 +162,9 @@ def trunc_normal_(
 ) -> Tensor:
     """Fill with normally distributed numbers, drawing again for those outside [a, b]."""
     if mean < a - 2 * std or mean > b + 2 * std:
-        warn("mean is more than 2 std from [a, b] in nn.init.trunc_normal_. The distribution of values may be incorrect.")
+        warn("mean is more than 2 std from [a, b] in nn.init.trunc_normal_. Most values will lie near one bound.")
+    if min(mean - a, b - mean) > _FARTHEST_NORMAL * std:
+        return normal_(tensor, mean, std, generator)
     if not a <= b:
         raise RuntimeError(f"trunc_normal_ expects a <= b, but found a={a} > b={b}")
     inside = (math.erf((b - mean) / std / math.sqrt(2)) - math.erf((a - mean) / std / math.sqrt(2))) / 2
