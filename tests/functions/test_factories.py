@@ -5,7 +5,13 @@ import pytest
 from oracle import agree, both_raise
 
 CASES = {
-    "sizes": lambda t: [t.zeros(2, 3), t.ones([2]), t.ones(()), t.zeros(size=(1, 0)), t.ones(t.Size([2]), dtype=t.bool)],
+    "sizes": lambda t: [
+        t.zeros(2, 3),
+        t.ones([2]),
+        t.ones(()),
+        t.zeros(size=(1, 0)),
+        t.ones(t.Size([2]), dtype=t.bool),
+    ],
     "unusual sizes": lambda t: [t.ones(np.int64(2), t.tensor(3)), t.empty(2, 3).shape, t.zeros(2, dtype=int)],
     "options": lambda t: t.ones(2, device="cpu", layout=t.strided, pin_memory=False, requires_grad=True),
     "out": lambda t: [t.ones(2, 2, out=t.empty(0, dtype=t.int32)), t.arange(3, out=t.empty(3))],
@@ -57,4 +63,10 @@ def test_random_ranges():
     choose = random.Random(0)
     for _ in range(100):
         start, step, count = round(choose.uniform(-5, 5), 1), choose.choice([0.1, -0.3, 2]), choose.randrange(30)
-        agree(lambda t, a, b, step, n: [t.arange(a, b, step), t.linspace(a, b, n)], start, start + step * count, step, count)
+        agree(
+            lambda t, a, b, step, n: [t.arange(a, b, step), t.linspace(a, b, n)],
+            start,
+            start + step * count,
+            step,
+            count,
+        )

@@ -171,4 +171,5 @@ def load_safetensors(path: Any, device: Any = None) -> dict[str, Tensor]:
     from safetensors import safe_open
 
     with safe_open(os.fspath(path), framework="numpy") as file:
-        return {name: finish(np.require(file.get_tensor(name), None, "CW"), device) for name in file.keys()}  # noqa: SIM118
+        names = file.keys()
+        return {name: finish(np.require(file.get_tensor(name), None, ["C", "W"]), device) for name in names}

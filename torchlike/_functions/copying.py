@@ -77,7 +77,7 @@ def _rebuild(version: int, what: str, fields: dict[str, Any]) -> Any:
     if version > _PICKLE_VERSION:
         raise RuntimeError(f"This tensor was pickled by a later torchlike, in format {version}. Upgrade to read it.")
     if what == "storage":
-        raw = np.require(fields["data"], fields["data"].dtype.newbyteorder("="), "CWO")
+        raw = np.require(fields["data"], fields["data"].dtype.newbyteorder("="), ["C", "W", "O"])
         storage = from_array(raw.view(dtypes.from_name(fields["dtype"])._numpy))._storage
         storage.weight = fields["weight"]
         return storage

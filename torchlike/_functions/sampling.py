@@ -95,7 +95,9 @@ def _normal(generator: Generator, count: int, dtype: np.dtype, mean: float = 0.0
 
 
 @method()
-def uniform_(self: Tensor, low: Any = 0.0, to: Any = 1.0, *, generator: Generator | None = None, **named: Any) -> Tensor:
+def uniform_(
+    self: Tensor, low: Any = 0.0, to: Any = 1.0, *, generator: Generator | None = None, **named: Any
+) -> Tensor:
     """Fill with numbers from [from, to)."""
     low, high = _real("uniform_", _from_keyword("uniform_", low, named)), _real("uniform_", to)
     if not low <= high:
@@ -234,7 +236,9 @@ def randperm(n: int, *, generator: Generator | None = None, **options: Any) -> T
 
 
 @function()
-def normal(mean: Any, std: Any = 1.0, size: Any = None, *, generator: Generator | None = None, **options: Any) -> Tensor:
+def normal(
+    mean: Any, std: Any = 1.0, size: Any = None, *, generator: Generator | None = None, **options: Any
+) -> Tensor:
     """Normally distributed numbers. `mean` and `std` are numbers, with a `size`, or tensors."""
     if isinstance(mean, Tensor) or isinstance(std, Tensor):
         if size is None:
@@ -344,7 +348,8 @@ def multinomial(
         raise RuntimeError("cannot sample n_sample <= 0 samples")
     if not replacement and count > shape[-1]:
         raise RuntimeError("cannot sample n_sample > prob_dist.size(-1) samples without replacement")
-    rows = np.atleast_2d(array_of(input)).astype(np.float64 if input._dtype is dtypes.float64 else np.float32)
+    working = np.float64 if input._dtype is dtypes.float64 else np.float32
+    rows: np.ndarray = np.atleast_2d(array_of(input)).astype(working)
     if not np.all((rows >= 0) & (rows < np.inf)):
         raise RuntimeError("probability tensor contains either `inf`, `nan` or element < 0")
     if not np.all(rows.any(axis=1)):

@@ -125,10 +125,20 @@ def exponential(generator: Generator, count: int, rate: float = 1.0) -> np.ndarr
 
 
 def permutation(generator: Generator, count: int) -> np.ndarray:
-    """The numbers below `count`, shuffled."""
-    places = np.arange(max(count - 1, 0))
-    partners = places + _words(generator, len(places)).view(np.int64) % (count - places)
-    order = list(range(count))
-    for place, partner in enumerate(partners.tolist()):
-        order[place], order[partner] = order[partner], order[place]
-    return np.array(order, np.int64)
+    """The numbers below `count` after each place in turn has swapped with a random one from itself onwards."""
+    places = np.arange(count)
+    partners = places.copy()
+    partners[:-1] += _words(generator, max(count - 1, 0)).view(np.int64) % (count - places[:-1])
+    # All swaps are resolved at once. Group them by partner, each group in the order that they happen.
+    partners, swaps = np.divmod(np.sort(partners * count + places), max(count, 1))
+    # What a swap hands over is what the last swap with its place left there, and so on back to an untouched place.
+    handed = places.copy()
+    handed[partners] = swaps
+    while not np.array_equal(earlier := handed[handed], handed):
+        handed = earlier
+    # A swap receives what the one before it in its group handed over. The first receives the partner's own number.
+    order = np.empty(count, np.int64)
+    order[swaps] = partners
+    follows = partners[1:] == partners[:-1]
+    order[swaps[1:][follows]] = handed[swaps[:-1][follows]]
+    return order
