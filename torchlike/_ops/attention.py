@@ -40,7 +40,7 @@ def _scores(query: Any, key: Any, scale: float) -> Any:
 
 def _causal(scores: Any) -> Any:
     # Adding a mask, unlike selecting with one, leaves backward nothing to do.
-    return scores + _additive(~jnp.tri(*scores.shape[-2:], dtype=bool), scores.dtype)
+    return scores + _additive(~jnp.tri(scores.shape[-2], scores.shape[-1], dtype=bool), scores.dtype)
 
 
 def _additive(mask: Any, dtype: Any) -> Any:
@@ -194,7 +194,8 @@ def multi_head_attention(
     wide = jnp.promote_types(query.dtype, jnp.float32)
     mask = _layer_mask(attn_mask, padding_mask, (batch, heads, targets, memory[0].shape[2]), wide)
 
-    for ends in (extras, [jnp.zeros(width, query.dtype) if add_zero_attn else None] * 2):
+    zero: Any = jnp.zeros(width, query.dtype) if add_zero_attn else None
+    for ends in (extras, (zero, zero)):
         if ends[0] is not None:
             rows = [jnp.broadcast_to(end.reshape(heads, 1, size), (batch, heads, 1, size)) for end in ends]
             memory = [jnp.concatenate(pair, 2) for pair in zip(memory, rows, strict=True)]

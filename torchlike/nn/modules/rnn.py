@@ -190,7 +190,7 @@ class RNNBase(_Recurrent):
     def _run(self, x: Tensor, state: tuple[Tensor, ...], packed: PackedSequence | None) -> tuple[Tensor, list[Tensor]]:
         """All layers over (time, batch, features). If `packed` is given, that is its padded block."""
         weights = [[name and getattr(self, name) for name in names] for names in self._layer_weights]
-        self._check_input(x, weights[0][0])
+        self._check_input(x, self.weight_ih_l0)
         self._check_state(state, x.shape[1])
         directions, lasts = 2 if self.bidirectional else 1, []
         for layer, layer_weights in enumerate(weights):

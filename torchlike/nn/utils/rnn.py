@@ -100,7 +100,7 @@ class PackedSequence(_Fields):
         return tuple(self)[index]
 
     @classmethod
-    def _make(cls, iterable: Iterable[Any]) -> PackedSequence:
+    def _make(cls, iterable: Iterable[Any]) -> PackedSequence:  # type: ignore[override]
         return cls(*iterable)
 
     def __repr__(self) -> str:
