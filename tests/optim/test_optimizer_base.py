@@ -55,7 +55,7 @@ def state_edited_by_the_user(torch):
 def shared_memory(torch):
     first, second = leaves(torch)
     tied = torch.nn.Parameter(first)
-    optimizer = torch.optim.SGD([{"params": [first, second, second]}, {"params": [tied]}], lr=0.1, momentum=0.5)
+    optimizer = torch.optim.SGD([{"params": [first, second, second]}, {"params": [tied], "momentum": 0.5}], lr=0.1)
     descend(optimizer, [first, second, tied], 2)
     return first, second, tied
 
@@ -76,7 +76,8 @@ def checkpoint_into_another_dtype(torch):
     del saved["param_groups"][0]["maximize"]
     resumed.load_state_dict(saved)
     descend(resumed, wider)
-    return wider, resumed.state_dict()["state"], repr(resumed)
+    state = [{name: (x.dtype, x.float()) for name, x in resumed.state[param].items()} for param in wider]
+    return [param.float() for param in wider], state, repr(resumed)
 
 
 def copies(torch):

@@ -2,9 +2,10 @@
 
 from typing import Any as _Any
 
-from . import lr_scheduler
+from . import lr_scheduler, swa_utils
 from ._adaptive import Adadelta, Adagrad, RMSprop, Rprop
 from .adam import Adam, Adamax, AdamW, NAdam, RAdam
+from .lbfgs import LBFGS
 from .optimizer import Optimizer
 from .sgd import SGD
 

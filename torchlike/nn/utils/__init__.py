@@ -2,7 +2,8 @@
 
 from typing import Any as _Any
 
-from . import rnn
+from . import parametrizations, parametrize, rnn
+from ._norm_hooks import *
 from .clip_grad import *
 from .convert_parameters import *
 
