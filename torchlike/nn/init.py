@@ -88,8 +88,9 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     if outputs % groups:
         raise ValueError("dim 0 must be divisible by groups")
     values = np.zeros((groups, outputs // groups, inputs, *kernel))
-    centre = [size // 2 for size in kernel]
-    values[:, :, :, *centre] = np.eye(outputs // groups, inputs)
+    np.moveaxis(values, (0, 1, 2), (-3, -2, -1))[tuple(size // 2 for size in kernel)] = np.eye(
+        outputs // groups, inputs
+    )
     return _set(tensor, values)
 
 
