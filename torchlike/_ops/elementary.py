@@ -155,7 +155,7 @@ def round(input: Array, *, decimals: int = 0) -> Array:
     """Round to `decimals` places. Halves go to the even neighbour."""
     if input.dtype.kind in "iu":
         if decimals:
-            raise NotImplementedError("\"round\" with decimals is not implemented for integer tensors")
+            raise NotImplementedError('"round" with decimals is not implemented for integer tensors')
         return input
     if decimals < 0:
         return xp.round(over_number(input, 10.0**-decimals)) * 10.0**-decimals

@@ -94,7 +94,8 @@ def _quantile_dtype(name: str, operands: Any) -> Any:
 
 _ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "round"}
 _FRACTIONS = Check(
-    ("q",), lambda q: [Condition((q >= 0) & (q <= 1), RuntimeError, "quantile() q must be in the range [0, 1] but got {}", q)]
+    ("q",),
+    lambda q: [Condition((q >= 0) & (q <= 1), RuntimeError, "quantile() q must be in the range [0, 1] but got {}", q)],
 )
 
 
