@@ -43,7 +43,9 @@ def fold(
     """Add columns like those of `unfold` back into maps of `output_size`."""
     if input.ndim not in (2, 3):
         raise RuntimeError(f"Expected 2D or 3D (batch mode) tensor for input, but got: {list(input.shape)}")
-    down, across = _slides("fold", per_dim("fold", "output_size", output_size, 2), kernel_size, dilation, padding, stride)
+    down, across = _slides(
+        "fold", per_dim("fold", "output_size", output_size, 2), kernel_size, dilation, padding, stride
+    )
     (*batch, depth, count), taps = input.shape, down.kernel * across.kernel
     if depth % taps:
         raise RuntimeError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -37,8 +38,12 @@ def _step(size: int, count: int, scale: float | None, align_corners: bool, real:
     return real(1 / scale) if scale else real(size) / real(count)
 
 
-def _nearest(size: int, count: int, step: Any, exact: bool) -> np.ndarray:
-    sources = ((np.arange(count) + 0.5 * exact) * step).astype(np.float32)
+def _nearest(size: int, count: int, scale: float | None, exact: bool, real: Any, small_image: bool) -> np.ndarray:
+    """The input that each output copies."""
+    if small_image:
+        # PyTorch has another kernel for these, which disregards a scale that keeps or doubles the size.
+        real, scale = np.float32, scale if exact or count not in (size, 2 * size) else None
+    sources = ((np.arange(count) + 0.5 * exact) * _step(size, count, scale, False, real)).astype(np.float32)
     return np.minimum(sources.astype(np.int64), size - 1)
 
 
@@ -90,16 +95,18 @@ def interpolate(input: Array, sizes: Shape, scales: Any, mode: str, align_corner
     if input.dtype.kind != "f" and not (is_bytes and (is_nearest or mode in _FILTERS)):
         raise NotImplementedError(f'"upsample_{mode}{len(sizes)}d" not implemented for {input.dtype}')
     real = np.float64 if input.dtype == np.float64 or (is_bytes and not is_nearest) else np.float32
-    for dim in reversed(range(2, input.ndim)):
-        size, count, scale = input.shape[dim], sizes[dim - 2], scales[dim - 2]
-        if size == count and (scale in (None, 1) or antialias or (not is_nearest and (is_bytes or mode != "bicubic"))):
-            continue
+    resample = _resampled_bytes if is_bytes else resampled
+    small_image = len(sizes) == 2 and sum(sizes) <= 128
+    # Float bicubic alone still applies a scale that leaves the size as it is.
+    always = mode == "bicubic" and not antialias and not is_bytes
+    for dim, size, count, scale in reversed(list(zip(itertools.count(2), input.shape[2:], sizes, scales))):
         step = _step(size, count, scale, align_corners, real)
         if is_nearest:
-            input = gathered(input, dim, _nearest(size, count, step, mode == "nearest-exact"))
+            input = gathered(input, dim, _nearest(size, count, scale, mode == "nearest-exact", real, small_image))
+        elif size == count and not always:
+            continue
         elif antialias:
-            input = (_resampled_bytes if is_bytes else resampled)(input, dim, *_filtered(size, count, step, mode))
+            input = resample(input, dim, *_filtered(size, count, step, mode))
         else:
-            table = _neighbours(size, count, step, align_corners, mode == "bicubic")
-            input = (_resampled_bytes if is_bytes else resampled)(input, dim, *table)
+            input = resample(input, dim, *_neighbours(size, count, step, align_corners, mode == "bicubic"))
     return input

@@ -86,8 +86,9 @@ def _sliding_max(x: Any, dim: int, slide: Slide) -> tuple[Any, Any]:
     positions, inside = slide.positions(), slide.inside()
     opening = inside.argmax(1)
     if slide.kernel > _MAX_UNROLLED_TAPS:
-        stand_ins = np.take_along_axis(positions, opening[:, None], 1)
-        return _block_max(x, dim, np.where(inside, positions, stand_ins))
+        # In place of padding, a window reads its first or last real element again.
+        low = positions[:, :1] + opening[:, None] * slide.dilation
+        return _block_max(x, dim, positions.clip(low, low + (inside.sum(1, keepdims=True) - 1) * slide.dilation))
     best, *others = taps(x, dim, [slide], np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf)
     offset = xp.zeros(best.shape, np.int64)
     for tap, seen in enumerate(others, 1):

@@ -108,7 +108,8 @@ def _sliced(x: Any, slices: Sequence[slice]) -> Any:
         return x[tuple(slices)]
     # Spelt out, so that the gradient is certain to be a pad and not a scatter.
     pairs = itertools.zip_longest(slices, x.shape, fillvalue=slice(None))
-    return jax.lax.slice(x, *zip(*[part.indices(size) for part, size in pairs], strict=True))  # type: ignore
+    starts, limits, strides = zip(*[part.indices(size) for part, size in pairs], strict=True)
+    return jax.lax.slice(x, starts, limits, strides)
 
 
 def taps(x: Any, first: int, slides: Sequence[Slide], fill: Any = 0) -> list[Any]:

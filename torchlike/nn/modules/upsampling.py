@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from ..._ops.windows import Ints
 from ..._tensor.tensor import Tensor
@@ -28,10 +28,10 @@ class Upsample(Module):
         super().__init__()
         self.name = type(self).__name__
         self.size, self.mode = size, mode
-        self.scale_factor: Any = None
-        if scale_factor:
-            several = isinstance(scale_factor, (tuple, list))
-            self.scale_factor = tuple(map(float, scale_factor)) if several else float(scale_factor)  # type: ignore
+        if isinstance(scale_factor, Sequence):
+            self.scale_factor: Factors | None = tuple(map(float, scale_factor))
+        else:
+            self.scale_factor = float(scale_factor) if scale_factor else None
         self.align_corners, self.recompute_scale_factor = align_corners, recompute_scale_factor
 
     def forward(self, input: Tensor) -> Tensor:
