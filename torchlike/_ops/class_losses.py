@@ -128,9 +128,7 @@ def weight_like_input(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dty
     return wanted
 
 
-_label_loss = loss_op(
-    dtype=weight_like_input, grad_name="NllLossBackward0", check=Check(("target",), _labels_in_range)
-)
+_label_loss = loss_op(dtype=weight_like_input, grad_name="NllLossBackward0", check=Check(("target",), _labels_in_range))
 
 
 @_label_loss

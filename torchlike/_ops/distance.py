@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from . import rules
 from .define import Array, op
 from .losses import floored
@@ -41,14 +39,3 @@ def pairwise_distance(x1: Array, x2: Array, p: float = 2.0, eps: float = 1e-6, k
     """The `p`-norm of `x1 - x2 + eps` along the last dimension."""
     broadcast(x1.shape, x2.shape)
     return vector_norm(x1 - x2 + eps, p, -1, keepdim)
-
-
-@op(dtype=rules.same_float, expose="none")
-def pdist(input: Array, p: float = 2.0) -> Array:
-    """The `p`-norm distance of every pair of rows, in the order of the upper triangle."""
-    if input.ndim != 2:
-        raise RuntimeError(f"pdist only supports 2D tensors, got: {input.ndim}D")
-    if p < 0:
-        raise RuntimeError("pdist only supports non-negative p values")
-    first, second = np.triu_indices(len(input), 1)
-    return vector_norm(input[first] - input[second], p, 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..._ops import distance as ops
+from ..._ops import pairwise
 from ..._ops.shapes import Dims
 from ..._tensor.dispatch import call
 from ..._tensor.inplace import write_out
@@ -13,7 +14,7 @@ __all__ = ["cosine_similarity", "normalize", "pairwise_distance", "pdist"]
 
 cosine_similarity = lift(ops.cosine_similarity)
 pairwise_distance = lift(ops.pairwise_distance)
-pdist = lift(ops.pdist)
+pdist = lift(pairwise.pdist)
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Tensor | None = None) -> Tensor:

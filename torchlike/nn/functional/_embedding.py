@@ -79,7 +79,7 @@ def embedding_bag(
     include_last_offset: bool = False,
     padding_idx: int | None = None,
 ) -> Tensor:
-    """The "sum", "mean" or "max" of the rows in each bag: a row of a 2-D input, or a run from one offset to the next."""
+    """The "sum", "mean" or "max" of the rows in each bag: a row of a 2-D input, or the run between two offsets."""
     _refuse_sparse(sparse)
     if scale_grad_by_freq:
         raise NotImplementedError("embedding_bag does not support scale_grad_by_freq=True")
@@ -94,7 +94,9 @@ def embedding_bag(
     _renorm(input, weight, max_norm, norm_type)
     if input.ndim == 1 and input._storage.host and per_sample_weights is None and len(input):
         # The total length differs from batch to batch. Rounded up to a power of two, it seldom needs a new program.
-        input = from_array(np.pad(array_of(input), (0, (1 << (len(input) - 1).bit_length()) - len(input))), input.device)
+        input = from_array(
+            np.pad(array_of(input), (0, (1 << (len(input) - 1).bit_length()) - len(input))), input.device
+        )
     bags = np.repeat(np.arange(len(sizes) + 1), [*sizes, input._layout.numel - sizes.sum()])
     padding_idx = _padding_row(padding_idx, weight.shape[0])
     return call(ops.embedding_bag, (input, weight, from_array(bags), len(sizes), per_sample_weights, mode, padding_idx))
