@@ -15,21 +15,23 @@ Gradients = tuple[Tensor | None, ...]
 
 
 class BackwardHookFunction(Function):
-    """The identity, whose backward passes the gradients through `visit`."""
+    """The identity, whose backward passes the gradients through `visit`. Absent ones are `zeros` or None."""
 
     @staticmethod
-    def forward(ctx: Any, visit: Callable[[Gradients], Gradients], *tensors: Tensor) -> Any:
+    def forward(ctx: Any, visit: Callable[[Gradients], Gradients], zeros: bool, *tensors: Tensor) -> Any:
         ctx.visit = visit
-        ctx.set_materialize_grads(False)
+        ctx.set_materialize_grads(zeros)
         ctx.mark_non_differentiable(*[tensor for tensor in tensors if not tensor.requires_grad])
         return tensors
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> Any:
-        return None, *ctx.visit(gradients)
+        return None, None, *ctx.visit(gradients)
 
 
-def _tapped(values: tuple[Any, ...], visit: Callable[[Gradients], Gradients]) -> tuple[Any, ...] | None:
+def _tapped(
+    values: tuple[Any, ...], visit: Callable[[Gradients], Gradients], zeros: bool = False
+) -> tuple[Any, ...] | None:
     """The values, such that backward calls `visit` with a gradient or None for each. None if it never would."""
     places = [at for at, value in enumerate(values) if isinstance(value, Tensor)]
     if not mode.grad or not any(values[at].requires_grad for at in places):
@@ -41,7 +43,8 @@ def _tapped(values: tuple[Any, ...], visit: Callable[[Gradients], Gradients]) ->
         found = visit(tuple(by_place.get(at) for at in range(count)))
         return tuple(found[at] for at in places)
 
-    tapped = dict(zip(places, BackwardHookFunction.apply(visit_tensors, *[values[at] for at in places]), strict=True))
+    tensors = BackwardHookFunction.apply(visit_tensors, zeros, *[values[at] for at in places])
+    tapped = dict(zip(places, tensors, strict=True))
     return tuple(tapped.get(at, value) for at, value in enumerate(values))
 
 
@@ -66,7 +69,7 @@ class GradientTap:
 
     def inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """The positional arguments to give to `forward`."""
-        tapped = _tapped(args, self._leaving)
+        tapped = _tapped(args, self._leaving, zeros=True)
         self._input_count, self._inputs_tapped = len(args), tapped is not None
         return tapped or args
 

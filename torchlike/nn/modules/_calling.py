@@ -161,4 +161,6 @@ class _HookedCall:
                 try:
                     self._after(key, hook)
                 except Exception as error:
-                    warn(f"module forward hook with ``always_call=True`` raised an exception that was silenced: {error}")
+                    warn(
+                        f"module forward hook with ``always_call=True`` raised an exception that was silenced: {error}"
+                    )

@@ -46,6 +46,20 @@ def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
+class _Shortcut:
+    """Finds a parameter sooner than `__getattr__`, which Python calls only after building an AttributeError."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, module: Any, owner: type) -> Any:
+        try:
+            return module.__dict__["_parameters"][self._name]
+        except (AttributeError, KeyError):
+            pass
+        return getattr(super(Members, owner if module is None else module), self._name)
+
+
 class Members:
     """The three tables of a Module. They are the only record, so code may edit them directly."""
 
@@ -53,6 +67,9 @@ class Members:
     _buffers: dict[str, Any]
     _modules: dict[str, Any]
     _non_persistent_buffers_set: set[str]
+
+    if not TYPE_CHECKING:
+        weight, bias = _Shortcut(), _Shortcut()
 
     def _get_name(self) -> str:
         return type(self).__name__
@@ -110,6 +127,7 @@ class Members:
 
     def __dir__(self) -> list[str]:
         names = {*super().__dir__(), *self._parameters, *self._buffers, *self._modules}
+        names -= {name for name in ("weight", "bias") if not hasattr(self, name)}
         return sorted(name for name in names if not name[:1].isdigit())
 
     def _require_init(self, table: str, what: str) -> None:

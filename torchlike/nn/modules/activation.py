@@ -69,6 +69,9 @@ class _MaybeInPlace(_Activation):
 class ReLU(_MaybeInPlace, function=F.relu, settings=("inplace",)):
     """`max(x, 0)`."""
 
+    def forward(self, input: Tensor) -> Tensor:
+        return F.relu(input, self.inplace)
+
 
 class SELU(_MaybeInPlace, function=F.selu, settings=("inplace",)):
     """ELU with the constants that keep a mean of 0 and a variance of 1."""

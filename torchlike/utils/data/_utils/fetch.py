@@ -17,7 +17,9 @@ Fetch = Callable[[Any], Any]
 
 
 def _behaves_as(dataset: Any, kind: type) -> bool:
-    return all(getattr(type(dataset), name, None) is getattr(kind, name, None) for name in ("__getitem__", "__getitems__"))
+    return all(
+        getattr(type(dataset), name, None) is getattr(kind, name, None) for name in ("__getitem__", "__getitems__")
+    )
 
 
 def _rows(dataset: Any, indices: Any) -> list[Tensor] | None:
