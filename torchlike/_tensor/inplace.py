@@ -33,7 +33,7 @@ def check_editable(target: Tensor, tracked: bool) -> None:
     base = target._base
     if base is not None and target._taboo is not None:
         raise RuntimeError(target._taboo.format("is being"))
-    if base is not None and base._requires_grad and base._edge is None:
+    if base is not None and base._edge is None and (base._requires_grad or target._edge is not None):
         what = "a view of a leaf Variable"
     elif target._requires_grad and target._edge is None:
         what = "a leaf Variable"

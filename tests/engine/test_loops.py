@@ -1,0 +1,81 @@
+"""Long Python loops are compiled as scans, and give the numbers of the loop as written."""
+
+import random
+
+import pytest
+from oracle import agree, compiled, normal
+
+import torchlike
+from torchlike._engine import loops, lowering
+
+
+@pytest.fixture
+def rolled(monkeypatch):
+    """The number of turns of each loop that is found."""
+    found = []
+
+    def roll(code, inputs):
+        items = loops.roll(code, inputs)
+        found.extend(item.turns for item in items if isinstance(item, loops.Loop))
+        return items
+
+    monkeypatch.setattr(lowering, "roll", roll)
+    return found
+
+
+def test_a_500_step_lstm_cell_loop_trains(rolled):
+    def train(torch):
+        cell, head = torch.nn.LSTMCell(2, 8), torch.nn.Linear(8, 1)
+        optimizer = torch.optim.Adam([*cell.parameters(), *head.parameters()], lr=0.02)
+        x, losses = torch.tensor(normal(4, 500, 2)), []
+        for _ in range(3):
+            state, loss = None, 0
+            for t in range(500):
+                state = cell(x[:, t], state)
+                loss = loss + (head(state[0]) - x[:, t, :1]).square().mean()
+            optimizer.zero_grad()
+            (loss / 500).backward()
+            optimizer.step()
+            losses.append(loss.item() / 500)
+        assert losses[-1] < losses[0]
+        return losses, cell.state_dict()
+
+    before = torchlike.stats()["executions"]
+    agree(train, tol=2e-4)
+    assert torchlike.stats()["executions"] - before == 3
+    assert len(rolled) == 2 and min(rolled) > 490
+
+
+BODIES = [
+    "h = (h @ w + x[t]).tanh()",
+    "h, g = g + 0.5 * h, h.sin()",
+    "kept.append(h * (t / 10))",
+    "h = h + 0.1 * history[-2]",
+    "buffer[t] = h",
+    "g = g * 0.5 + rows[t]",
+    "h = h * 0.9 if t != 20 else h.cos()",
+    "h = h + 0.01 * history[t // 2]",
+]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_loops(seed, rolled):
+    body = compile("\n".join([BODIES[seed], *random.Random(seed).sample(BODIES[:6], 2)]), "<body>", "exec")
+
+    def run(torch):
+        w, x = (torch.tensor(normal(*shape) / 2, requires_grad=True) for shape in ((3, 3), (40, 2, 3)))
+        h = x.mean(0)
+        names = {"w": w, "x": x, "h": h, "g": h * 2, "kept": [h], "history": [h, h], "rows": (x * 2).unbind()}
+        names["buffer"] = torch.zeros(40, 2, 3)
+        for t in range(40):
+            names["t"] = t
+            exec(body, names)
+            names["h"] = names["h"].tanh()
+            names["history"].append(names["h"])
+        results = [names["h"], names["g"], torch.stack(names["kept"]), names["buffer"], names["history"][25]]
+        sum(result.sum() for result in results).backward()
+        return results, w.grad, x.grad
+
+    with compiled():
+        agree(run, tol=2e-4)
+    assert rolled

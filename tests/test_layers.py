@@ -1,0 +1,57 @@
+"""Imports point down only."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import torchlike
+
+ROOT = Path(torchlike.__file__).parent
+LEVELS = {
+    "_engine": 0,
+    "_ops": 1,
+    "_tensor": 2,
+    "_functions": 3,
+    "autograd": 3,
+    "_cli": 5,
+    "__main__": 5,
+    "__init__": 5,
+}
+STATEFUL = 4
+FILES = sorted(ROOT.rglob("*.py"))
+
+
+def imported(path):
+    """Each module that a file imports, as the parts of its name."""
+    package = ["torchlike", *path.relative_to(ROOT).parts[:-1]]
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (name.name.split(".") for name in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else []
+            yield from ([*base, *(node.module.split(".") if node.module else []), name.name] for name in node.names)
+
+
+def level(part):
+    return LEVELS.get(part.removesuffix(".py"), STATEFUL)
+
+
+def test_no_file_imports_from_above():
+    upward = [
+        (str(path.relative_to(ROOT)), ".".join(name))
+        for path in FILES
+        for name in imported(path)
+        if name[0] == "torchlike" and level(name[1]) > level(path.relative_to(ROOT).parts[0])
+    ]
+    assert upward == []
+
+
+@pytest.mark.parametrize("package", ["nn", "optim", "utils"])
+def test_stateful_classes_know_nothing_of_graphs(package):
+    names = [name for path in (ROOT / package).rglob("*.py") for name in imported(path)]
+    assert [name for name in names if name[1:2] == ["_engine"] and name[2] != "location"] == []
+
+
+def test_pytorch_is_never_imported():
+    assert [path for path in FILES for name in imported(path) if name[0] == "torch"] == []
