@@ -19,12 +19,13 @@ from ._tensor.registry import FUNCTIONS, both, lift, named_result, publish, with
 from ._tensor.tensor import Tensor, array_of
 
 __all__ = [
-    "LinAlgError", "cholesky", "cholesky_ex", "cross", "det", "diagonal", "eigh", "eigvalsh", "inv", "inv_ex", "lstsq",
-    "matmul", "matrix_exp", "matrix_norm", "matrix_power", "matrix_rank", "multi_dot", "norm", "pinv", "qr", "slogdet",
-    "solve", "solve_ex", "solve_triangular", "svd", "svdvals", "vecdot", "vector_norm",
+    "LinAlgError", "cholesky", "cholesky_ex", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv",
+    "inv_ex", "lstsq", "matmul", "matrix_exp", "matrix_norm", "matrix_power", "matrix_rank", "multi_dot", "norm",
+    "pinv", "qr", "slogdet", "solve", "solve_ex", "solve_triangular", "svd", "svdvals", "vecdot", "vector_norm",
 ]  # fmt: skip
 
 det = lift(matrices.det)
+eig = lift(decompositions.eig)
 eigh = lift(decompositions.eigh)
 lstsq = lift(decompositions.lstsq)
 matrix_exp = FUNCTIONS["matrix_exp"]
@@ -116,6 +117,12 @@ def slogdet(A: Tensor) -> Any:
 def matrix_power(input: Tensor, n: int) -> Tensor:
     """The product of `n` copies of a matrix, or of `-n` copies of its inverse."""
     return call(matrices.matrix_power, (inv(input) if n < 0 else input, abs(n)))
+
+
+@with_out
+def eigvals(A: Tensor) -> Tensor:
+    """The complex eigenvalues of any square matrix, in no particular order."""
+    return eig(A).eigenvalues
 
 
 @with_out

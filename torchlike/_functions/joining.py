@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -142,7 +143,8 @@ for _rank, (_name, _dim) in enumerate({"hsplit": 1, "vsplit": 0, "dsplit": 2}.it
 @function()
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     """Each vector expanded along the dimensions of all the others. "xy" swaps the first two dimensions."""
-    vectors = _all_with_rank("meshgrid", tensors[0] if len(tensors) == 1 and _is_list(tensors[0]) else tensors, 0)
+    listed = len(tensors) == 1 and isinstance(tensors[0], (list, tuple))
+    vectors = _all_with_rank("meshgrid", tensors[0] if listed else tensors, 0)
     if indexing not in (None, "ij", "xy"):
         raise RuntimeError(f'torch.meshgrid: indexing must be one of "xy" or "ij", but received: {indexing}')
     if any(vector.dtype is not vectors[0].dtype for vector in vectors):
@@ -159,8 +161,16 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     )
 
 
-def _is_list(given: Any) -> bool:
-    return isinstance(given, (list, tuple))
+@function()
+def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
+    """One row for each way of choosing `r` elements of a vector."""
+    if input.ndim != 1:
+        raise RuntimeError(f"Expect a 1D vector, but got shape {list(input.shape)}")
+    if r < 0:
+        raise RuntimeError(f"Expect a non-negative number, but got {r}")
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    places = np.array(list(choose(range(len(input)), r)), np.int64)
+    return input[places.reshape(-1, r)] if r else input[:0].clone()
 
 
 @function()

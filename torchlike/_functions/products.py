@@ -6,11 +6,13 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .._ops import contraction, products
 from .._tensor.dispatch import call
 from .._tensor.inplace import write_out
 from .._tensor.registry import both, function
-from .._tensor.tensor import Tensor
+from .._tensor.tensor import Tensor, from_array
 
 # These ranks have an op of their own, and so a `grad_fn` of their own.
 _BY_RANKS = {(1, 1): products.dot, (2, 1): products.mv, (2, 2): products.mm}
@@ -22,6 +24,9 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
     chosen = products.matmul
     if isinstance(input, Tensor) and isinstance(other, Tensor):
         chosen = _BY_RANKS.get((len(input._layout.shape), len(other._layout.shape)), chosen)
+    elif isinstance(input, np.ndarray) or isinstance(other, np.ndarray):
+        # As with the other operators, an array on either side of `@` gives a tensor, by NumPy's promotion.
+        return from_array(np.array(np.asarray(input) @ np.asarray(other), order="C"))
     result = call(chosen, (input, other))
     return result if out is None else write_out("matmul", out, result)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from .._ops import sorting
@@ -38,5 +39,5 @@ def topk(
 ) -> Any:
     """The `k` largest or smallest elements along `dim`, and their indices. They are sorted even if they need not be."""
     dim = dim if axis is None else axis
-    indices = call(sorting.top_indices, (input, k, dim, largest))
+    indices = call(sorting.top_indices, (input, operator.index(k), dim, largest))
     return _Top(call(sorting.top_values, (input, indices, dim)), indices)

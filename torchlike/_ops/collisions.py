@@ -49,6 +49,8 @@ def combined(input: Any, selection: Any, values: Any, reduce: str, include_self:
         return _extreme(input, selection, values, reduce.removeprefix("a"), include_self)
     if reduce not in ("sum", "prod", "mean"):
         raise RuntimeError(f"reduce argument must be either sum, prod, mean, amax or amin, got {reduce}")
+    if input.dtype.kind == "b" and reduce != "mean":
+        return _extreme(input, selection, values, "max" if reduce == "sum" else "min", include_self)
     if not include_self:
         input = updated(input, selection, np.array(reduce == "prod", input.dtype))
     if reduce == "prod":

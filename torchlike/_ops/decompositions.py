@@ -78,6 +78,14 @@ def eigh(A: Array, UPLO: str = "L") -> tuple[Array, Array]:
     return values, vectors
 
 
+@matrix_op(name="linalg_eig", fields=("eigenvalues", "eigenvectors"))
+def eig(A: Array) -> tuple[Array, Array]:
+    """The complex eigenvalues and eigenvectors of any square matrix, in no particular order."""
+    check_matrix("eig", A)
+    values, vectors = jnp.linalg.eig(A)
+    return values, vectors
+
+
 def _significant(A: Any, values: Any, atol: Any, rtol: Any) -> Any:
     """Which singular values count as more than zero."""
     if rtol is None:

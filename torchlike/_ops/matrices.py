@@ -110,7 +110,16 @@ def solve_triangular(A: Array, B: Array, *, upper: bool, left: bool = True, unit
 def cholesky_solve(input: Array, input2: Array, upper: bool = False) -> Array:
     """The solution of `A @ X = input`, given the Cholesky factor `input2` of `A`."""
     lower = input2.mT.conj() if upper else input2
-    return solve_triangular(lower.mT.conj(), solve_triangular(lower, input, upper=False), upper=True)
+    _check_system("cholesky_solve", lower, input, True)
+    input = jnp.broadcast_to(input, broadcast(lower.shape[:-2], input.shape[:-2]) + input.shape[-2:])
+
+    def solved(_: Any, right: Any) -> Any:
+        return solve_triangular(lower.mT.conj(), solve_triangular(lower, right, upper=False), upper=True)
+
+    # Differentiating the equation, and not the solver, gives the whole factor a gradient, as in PyTorch.
+    return jax.lax.custom_linear_solve(
+        lambda x: product(lower, product(lower.mT.conj(), x)), input, solved, symmetric=True
+    )
 
 
 @matrix_op(grad_name="LinalgDetBackward0")

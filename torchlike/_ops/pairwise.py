@@ -55,7 +55,7 @@ def _weights_are_valid(fweights: Any, aweights: Any) -> list[Condition]:
 
 @op(dtype=rules.to_float, heavy=True, check=Check(("fweights", "aweights"), _weights_are_valid))
 def cov(input: Array, *, correction: int = 1, fweights: Raw | None = None, aweights: Raw | None = None) -> Array:
-    """The covariances of the rows. `fweights` says how often each column was seen, and `aweights` how much it counts."""
+    """The covariances of the rows. `fweights` counts each column's repeats, and `aweights` gives its importance."""
     if input.ndim > 2:
         raise RuntimeError(f"cov(): expected input to have two or fewer dimensions but got {input.ndim}")
     rows = xp.atleast_2d(input)

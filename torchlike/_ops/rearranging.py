@@ -15,9 +15,7 @@ from .xp import xp
 def repeat(input: Array, repeats: Sequence[int]) -> Array:
     """Whole copies of `input`, side by side along each dimension."""
     if len(repeats) < input.ndim:
-        raise RuntimeError(
-            "Number of dimensions of repeat dims can not be smaller than number of dimensions of tensor"
-        )
+        raise RuntimeError("Number of dimensions of repeat dims can not be smaller than number of dimensions of tensor")
     if any(count < 0 for count in repeats):
         raise RuntimeError(f"Trying to create tensor with negative dimension: the repeats are {list(repeats)}")
     return xp.tile(input, repeats)

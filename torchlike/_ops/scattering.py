@@ -187,7 +187,9 @@ def index_copy(input: Array, dim: int, index: Raw, source: Array) -> Array:
 def index_fill(input: Array, dim: int, index: Raw, value: Operand) -> Array:
     """`input` with `value` throughout the slices that `index` lists."""
     if value.ndim:
-        raise RuntimeError(f"index_fill_ only supports a 0-dimensional value tensor, but got {value.ndim} dimension(s).")
+        raise RuntimeError(
+            f"index_fill_ only supports a 0-dimensional value tensor, but got {value.ndim} dimension(s)."
+        )
     chosen = overwritten(xp.zeros(input.shape[dim], bool), _slices("index_fill", 0, index), True)
     return xp.where(chosen.reshape(-1, *[1] * (input.ndim - 1 - dim)), value, input)
 
