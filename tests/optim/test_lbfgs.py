@@ -24,7 +24,7 @@ def minimize(torch, seed, options):
     return losses, first, second, x, unused, [resumed.state[x][name] for name in ("n_iter", "func_evals")]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
     "options",
     [

@@ -11,6 +11,7 @@ VARIANTS = [
     ("SGD", {}),
     ("SGD", {"momentum": 0.9, "dampening": 0.4, "maximize": True, "weight_decay": 0.2}),
     ("SGD", {"momentum": 0.8, "nesterov": True, "weight_decay": 0.1, "fused": True}),
+    ("ASGD", {"lambd": 0.3, "t0": 3, "weight_decay": 0.1}),
     ("Adam", {"foreach": True}),
     ("Adam", {"betas": (0.8, 0.5), "eps": 0.1, "weight_decay": 0.3, "amsgrad": True, "maximize": True}),
     ("AdamW", {"weight_decay": 0.4, "maximize": True}),

@@ -34,7 +34,7 @@ def _advance(
     weights = _widened(params)
     leaves, structure = jax.tree.flatten(jax.eval_shape(transformation.init, weights))
     supply = iter(_widened(buffers))
-    state = structure.unflatten([count.astype(leaf.dtype) if _is_count(leaf) else next(supply) for leaf in leaves])
+    state = jax.tree.unflatten(structure, [count.astype(x.dtype) if _is_count(x) else next(supply) for x in leaves])
     updates, state = transformation.update(_widened(gradients), state, weights)
     results = [*optax.apply_updates(weights, updates), *[x for x in jax.tree.leaves(state) if not _is_count(x)]]
     for new, old in zip(results, [*params, *buffers], strict=True):

@@ -67,6 +67,18 @@ def sgd(
     return _descent(direction, lr=lr, weight_decay=weight_decay, maximize=maximize)
 
 
+def asgd(lr: Raw, lambd: Raw, alpha: Raw, t0: Raw, weight_decay: Raw | None, maximize: bool) -> GradientTransformation:
+    """Descent that also averages the weights. Each step sets the rate and the averaging share of the next."""
+
+    def averaged(step: Raw, gradient: Array, param: Array, rate: Array, share: Array, mean: Array) -> Sequence[Array]:
+        fall = weakly_typed(rate) * (gradient + lambd * param)
+        mean = jnp.where(share == 1, param - fall, mean + (param - fall - mean) * share)
+        return fall, lr / (1 + lambd * lr * step) ** alpha, 1 / jnp.maximum(1, step - t0), mean
+
+    direction = _leafwise(averaged, _scalar_one, _scalar_one, jnp.zeros_like)
+    return _descent(direction, lr=1.0, weight_decay=weight_decay, maximize=maximize)
+
+
 def adam(
     lr: Raw, beta1: Raw, beta2: Raw, eps: Raw, weight_decay: Raw | None, maximize: bool, decoupled: bool, amsgrad: bool
 ) -> GradientTransformation:

@@ -8,7 +8,7 @@ from .._tensor.tensor import Tensor
 from ._fused import FusedOptimizer, scalar_state, unless_zero
 from .optimizer import Group, ParamsT
 
-__all__ = ["Adam", "AdamW", "Adamax", "NAdam", "RAdam"]
+__all__ = ["Adam", "Adamax", "NAdam", "RAdam"]
 
 
 def _shared_settings(group: Group) -> tuple[Any, ...]:
@@ -52,35 +52,6 @@ class Adam(FusedOptimizer):
 
     def _slots(self, group: Group) -> tuple[str, ...]:
         return self._entries[1:] if group["amsgrad"] else self._entries[1:3]
-
-
-class AdamW(Adam):
-    """Adam whose weight decay shrinks the weights directly, and stays out of the running means."""
-
-    def __init__(
-        self,
-        params: ParamsT,
-        lr: float | Tensor = 1e-3,
-        betas: tuple[float | Tensor, float | Tensor] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 1e-2,
-        amsgrad: bool = False,
-        *,
-        maximize: bool = False,
-        foreach: bool | None = None,
-        capturable: bool = False,
-        differentiable: bool = False,
-        fused: bool | None = None,
-    ) -> None:
-        super().__init__(
-            params, lr, betas, eps, weight_decay, amsgrad, foreach=foreach, maximize=maximize, capturable=capturable,
-            differentiable=differentiable, fused=fused, decoupled_weight_decay=True,
-        )  # fmt: skip
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        for group in self.param_groups:
-            group["decoupled_weight_decay"] = True
 
 
 class Adamax(FusedOptimizer):

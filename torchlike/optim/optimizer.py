@@ -68,6 +68,24 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     return hooked
 
 
+def _hooks(optimizer: Optimizer, event: str) -> OrderedDict[int, Hook]:
+    return getattr(optimizer, f"_optimizer_{event}_hooks")
+
+
+def _register(optimizer: Optimizer, event: str, hook: Hook, prepend: bool = False) -> RemovableHandle:
+    table = _hooks(optimizer, event)
+    handle = add_hook(table, hook)
+    table.move_to_end(handle.id, last=not prepend)
+    return handle
+
+
+def _filtered(optimizer: Optimizer, event: str, state_dict: StateDict) -> StateDict:
+    for hook in _hooks(optimizer, event).values():
+        if (replaced := hook(optimizer, state_dict)) is not None:
+            state_dict = replaced
+    return state_dict
+
+
 def _fitted(saved: Any, param: Tensor) -> Any:
     """Saved state with its tensors on the parameter's device, and of its dtype."""
     if isinstance(saved, Tensor):
@@ -192,7 +210,7 @@ class Optimizer:
 
     def state_dict(self) -> StateDict:
         """The state and the groups, with each parameter replaced by its position. The state is not copied."""
-        for hook in self._hooks("state_dict_pre").values():
+        for hook in _hooks(self, "state_dict_pre").values():
             hook(self)
         positions: dict[int, int] = {}
         groups: list[Group] = []
@@ -202,11 +220,11 @@ class Optimizer:
             settings = {key: value for key, value in group.items() if key != "params"}
             groups.append({**settings, "params": [positions[id(param)] for param in group["params"]]})
         state = {positions[id(key)] if isinstance(key, Tensor) else key: value for key, value in self.state.items()}
-        return self._filtered("state_dict_post", {"state": state, "param_groups": groups})
+        return _filtered(self, "state_dict_post", {"state": state, "param_groups": groups})
 
     def load_state_dict(self, state_dict: StateDict) -> None:
         """Take the state and settings that `state_dict` gave, for the same parameters in the same order."""
-        state_dict = self._filtered("load_state_dict_pre", dict(state_dict))
+        state_dict = _filtered(self, "load_state_dict_pre", dict(state_dict))
         groups = copy.deepcopy(state_dict["param_groups"])
         if len(groups) != len(self.param_groups):
             raise ValueError("loaded state dict has a different number of parameter groups")
@@ -225,43 +243,29 @@ class Optimizer:
         for key, value in state_dict["state"].items():
             state[params.get(key, key)] = _fitted(value, params[key]) if key in params else value
         self.__setstate__({"state": state, "param_groups": groups})
-        for hook in self._hooks("load_state_dict_post").values():
+        for hook in _hooks(self, "load_state_dict_post").values():
             hook(self)
-
-    def _hooks(self, event: str) -> OrderedDict[int, Hook]:
-        return getattr(self, f"_optimizer_{event}_hooks")
-
-    def _filtered(self, event: str, state_dict: StateDict) -> StateDict:
-        for hook in self._hooks(event).values():
-            if (replaced := hook(self, state_dict)) is not None:
-                state_dict = replaced
-        return state_dict
-
-    def _register(self, event: str, hook: Hook, prepend: bool = False) -> RemovableHandle:
-        handle = add_hook(self._hooks(event), hook)
-        self._hooks(event).move_to_end(handle.id, last=not prepend)
-        return handle
 
     def register_step_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(optimizer, args, kwargs)` before each step. It may return new `(args, kwargs)`."""
-        return self._register("step_pre", hook)
+        return _register(self, "step_pre", hook)
 
     def register_step_post_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(optimizer, args, kwargs)` after each step."""
-        return self._register("step_post", hook)
+        return _register(self, "step_post", hook)
 
     def register_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(optimizer)` before the state is gathered."""
-        return self._register("state_dict_pre", hook, prepend)
+        return _register(self, "state_dict_pre", hook, prepend)
 
     def register_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(optimizer, state_dict)` on the gathered state. It may return a replacement."""
-        return self._register("state_dict_post", hook, prepend)
+        return _register(self, "state_dict_post", hook, prepend)
 
     def register_load_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(optimizer, state_dict)` before loading. It may return a replacement."""
-        return self._register("load_state_dict_pre", hook, prepend)
+        return _register(self, "load_state_dict_pre", hook, prepend)
 
     def register_load_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(optimizer)` after loading."""
-        return self._register("load_state_dict_post", hook, prepend)
+        return _register(self, "load_state_dict_post", hook, prepend)

@@ -123,7 +123,8 @@ def _give_own_class(module: Module) -> None:
         raise RuntimeError("Serialization of parametrized modules is only supported through state_dict().")
 
     def deep_copy(self: Module, memo: dict[int, Any]) -> Module:
-        twin = memo[id(self)] = object.__new__(type(type(self).__name__, (base,), dict(vars(type(self)))))
+        twin: Module = object.__new__(type(type(self).__name__, (base,), dict(vars(type(self)))))
+        memo[id(self)] = twin
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
@@ -154,7 +155,8 @@ def register_parametrization(module: M, tensor_name: str, parametrization: Modul
         return module
     if tensor_name not in module._parameters and tensor_name not in module._buffers:
         raise ValueError(
-            f"Module '{module}' does not have a parameter, a buffer, or a parametrized element with name '{tensor_name}'"
+            f"Module '{module}' does not have a parameter, a buffer, "
+            f"or a parametrized element with name '{tensor_name}'"
         )
     chain = ParametrizationList([parametrization], getattr(module, tensor_name), unsafe)
     delattr(module, tensor_name)
