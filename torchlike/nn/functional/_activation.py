@@ -195,8 +195,7 @@ def _in_place(activation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return form
 
 
-celu_, elu_, hardtanh_, leaky_relu_, rrelu_, selu_, threshold_ = map(
-    _in_place, (celu, elu, hardtanh, leaky_relu, rrelu, selu, threshold)
-)
+_WRITABLE: list[Callable[..., Tensor]] = [celu, elu, hardtanh, leaky_relu, rrelu, selu, threshold]
+celu_, elu_, hardtanh_, leaky_relu_, rrelu_, selu_, threshold_ = map(_in_place, _WRITABLE)
 for _form in (celu_, rrelu_, selu_, threshold_):
     publish(_form.__name__, _form, as_method=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Mapping, MutableMapping, MutableSequence, Sequence
 from typing import Any
 
@@ -82,14 +83,23 @@ def _join_arrays(batch: Sequence[Any], *, collate_fn_map: CollateMap | None = No
     return collate([as_tensor(item) for item in batch], collate_fn_map=collate_fn_map)
 
 
+def _leaves(join: Callable[[Any], Any]) -> Callable[..., Any]:
+    """An entry of the map, for a type that holds nothing more to collate."""
+
+    def entry(batch: Sequence[Any], *, collate_fn_map: CollateMap | None = None) -> Any:
+        return join(batch)
+
+    return entry
+
+
 default_collate_fn_map: CollateMap = {
-    Tensor: lambda batch, collate_fn_map=None: stack(batch),
+    Tensor: _leaves(stack),
     np.ndarray: _join_arrays,
-    (np.bool_, np.number, np.object_): lambda batch, collate_fn_map=None: tensor(batch),
-    float: lambda batch, collate_fn_map=None: tensor(batch, dtype=dtypes.float64),
-    int: lambda batch, collate_fn_map=None: tensor(batch),
-    str: lambda batch, collate_fn_map=None: batch,
-    bytes: lambda batch, collate_fn_map=None: batch,
+    (np.bool_, np.number, np.object_): _leaves(tensor),
+    float: _leaves(functools.partial(tensor, dtype=dtypes.float64)),
+    int: _leaves(tensor),
+    str: _leaves(lambda batch: batch),
+    bytes: _leaves(lambda batch: batch),
 }
 
 
