@@ -92,5 +92,5 @@ def grid_sample(input: Array, grid: Array, mode: str, padding_mode: str, align_c
         positions, weights = zip(*corner, strict=True)
         inside = xp.stack([(at >= 0) & (at < size) for at, size in zip(positions, sizes, strict=True)]).all(0)
         seen = pixels[(batch, *[xp.where(inside, at, 0).astype(np.int32) for at in positions])]
-        total = total + xp.where(inside[..., None], seen, 0) * math.prod(weights)[..., None]
+        total = total + xp.where(inside[..., None], seen, 0) * xp.expand_dims(math.prod(weights), -1)
     return xp.moveaxis(total, -1, 1)

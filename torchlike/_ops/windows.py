@@ -52,7 +52,7 @@ class Slide(NamedTuple):
 
     def trimmed(self) -> tuple[Slide, slice]:
         """The same windows without the taps at either end that only ever see padding, and the taps that are left."""
-        live = self.inside().any(0)
+        live = np.asarray(self.inside().any(0))
         first, last = int(live.argmax()), int(live[::-1].argmax())
         before, after = self.before - first * self.dilation, self.after - last * self.dilation
         shorter = self._replace(kernel=self.kernel - first - last, before=before, after=after)
@@ -107,7 +107,7 @@ def _sliced(x: Any, slices: Sequence[slice]) -> Any:
     if on_host():
         return x[tuple(slices)]
     # Spelt out, so that the gradient is certain to be a pad and not a scatter.
-    pairs = itertools.zip_longest(slices, x.shape, fillvalue=slice(None))
+    pairs = zip([*slices, *[slice(None)] * (x.ndim - len(slices))], x.shape, strict=True)
     starts, limits, strides = zip(*[part.indices(size) for part, size in pairs], strict=True)
     return jax.lax.slice(x, starts, limits, strides)
 

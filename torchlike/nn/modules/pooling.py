@@ -73,7 +73,9 @@ class _AvgPoolNd(_PoolNd):
         super().__init__()
         window: Any = (kernel_size, kernel_size if stride is None else stride, padding)
         # Only the 1d layer keeps its settings as tuples.
-        self.kernel_size, self.stride, self.padding = map(_single, window) if self._rank == 1 else window
+        if self._rank == 1:
+            window = map(_single, window)
+        self.kernel_size, self.stride, self.padding = window
         self.ceil_mode, self.count_include_pad, self.divisor_override = ceil_mode, count_include_pad, divisor_override
 
     def forward(self, input: Tensor) -> Tensor:
