@@ -7,7 +7,7 @@ from .class_losses import picked, weight_like_input
 from .define import Array, Check, Condition, Raw, Scalar
 from .distance import pairwise_distance
 from .losses import loss_op, reduced
-from .shapes import broadcast
+from .shapes import Shape, broadcast
 from .xp import xp
 
 
@@ -80,7 +80,7 @@ def triplet_margin_loss(
     return triplet_hinge(near, far, pairwise_distance(positive, negative, p, eps) if swap else None, margin, reduction)
 
 
-def _score_matrix(input: Array, target: Array) -> tuple[int, int]:
+def _score_matrix(input: Array, target: Array) -> Shape:
     """The number of samples and of classes."""
     if input.ndim > 2 or input.shape[-1:] == (0,):
         raise RuntimeError(f"Expected non-empty vector or matrix, but got: {list(input.shape)}")

@@ -32,7 +32,7 @@ class _Affine(Module):
 
 
 def _as_shape(normalized_shape: Any) -> tuple[int, ...]:
-    return tuple([normalized_shape] if isinstance(normalized_shape, numbers.Integral) else normalized_shape)
+    return (int(normalized_shape),) if isinstance(normalized_shape, numbers.Integral) else tuple(normalized_shape)
 
 
 class LayerNorm(_Affine):

@@ -89,7 +89,8 @@ class Embedding(_Table):
     ) -> Self:
         """A layer that shares the memory of this table, and by default does not train it."""
         options = (padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
-        return cls(*_table_shape(embeddings), *options, _weight=embeddings, _freeze=freeze)
+        rows, width = _table_shape(embeddings)
+        return cls(rows, width, *options, _weight=embeddings, _freeze=freeze)
 
     def extra_repr(self) -> str:
         return self._describe(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False)
@@ -139,7 +140,8 @@ class EmbeddingBag(_Table):
     ) -> Self:
         """A layer that shares the memory of this table, and by default does not train it."""
         options = (max_norm, norm_type, scale_grad_by_freq, mode, sparse)
-        layer = cls(*_table_shape(embeddings), *options, embeddings, include_last_offset, padding_idx)
+        rows, width = _table_shape(embeddings)
+        layer = cls(rows, width, *options, embeddings, include_last_offset, padding_idx)
         return layer.requires_grad_(not freeze)
 
     def extra_repr(self) -> str:
