@@ -24,9 +24,9 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
     chosen = products.matmul
     if isinstance(input, Tensor) and isinstance(other, Tensor):
         chosen = _BY_RANKS.get((len(input._layout.shape), len(other._layout.shape)), chosen)
-    elif isinstance(input, np.ndarray) or isinstance(other, np.ndarray):
-        # As with the other operators, an array on either side of `@` gives a tensor, by NumPy's promotion.
-        return from_array(np.array(np.asarray(input) @ np.asarray(other), order="C"))
+    elif isinstance(input, Tensor) and isinstance(other, np.ndarray):
+        # PyTorch leaves `tensor @ array` to NumPy, and wraps the result.
+        return from_array(np.array(input.numpy() @ other, order="C"))
     result = call(chosen, (input, other))
     return result if out is None else write_out("matmul", out, result)
 
