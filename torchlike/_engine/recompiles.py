@@ -9,6 +9,8 @@ from .kernel import Kernel
 from .location import Line, user_line, warn
 
 COMPILES_BEFORE_WARNING = 8
+# Graphs that share fewer of their kinds of op than this are different jobs through one line, and not a loop.
+SHARED_OPS = 0.7
 
 _last: dict[Line, tuple[int, list[Kernel]]] = {}
 _warned: set[CodeType] = set()
@@ -43,6 +45,9 @@ def note(graph: Graph) -> None:
     line = user_line()
     kernels = [step[0] for step in graph.steps]
     count, before = _last.get(line, (0, kernels))
+    names, old_names = {kernel.name for kernel in kernels}, {kernel.name for kernel in before}
+    if len(names & old_names) < SHARED_OPS * len(names | old_names):
+        count = 0
     _last[line] = count + 1, kernels
     if count + 1 >= COMPILES_BEFORE_WARNING and line.code not in _warned:
         _warned.add(line.code)

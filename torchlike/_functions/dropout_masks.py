@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
-import struct
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -41,9 +39,9 @@ def keep_mask(shape: Sequence[int], p: float, device: device = CPU, order: Layou
             layout = order or contiguous(tuple(shape))
             kept = arranged(draws.bernoulli(source, layout.numel, 1 - p), layout)
             return from_array(np.asarray(kept, order="C"), device)
-        key = hashlib.blake2b(struct.pack("<QQ", source._seed, source._masks), digest_size=8).digest()
+        signed_seed, count = (source._seed + 2**63) % 2**64 - 2**63, source._masks
         source._masks += 1
-    mask: Tensor = call(random_mask, (int.from_bytes(key, "little", signed=True), float(p), shape))
+    mask: Tensor = call(random_mask, (signed_seed, count, float(p), shape))
     mask._device = device
     return mask
 

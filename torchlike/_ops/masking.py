@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.extend.random import define_prng_impl
 
 from . import rules
 from .define import Array, Raw, Scalar, op
@@ -18,14 +21,42 @@ def _scrambled(words: Array) -> Array:
     return words ^ (words >> 16)
 
 
+def _fold_in(key: Array, data: Array) -> Array:
+    low = _scrambled(key[0] + _scrambled(key[1] ^ data))
+    return jnp.stack([low, _scrambled(key[1] + low + jnp.uint32(0x9E3779B9))])
+
+
+def _seeded(seed: Array) -> Array:
+    return _fold_in(jnp.stack([seed, seed >> 32]).astype(jnp.uint32), jnp.uint32(1))
+
+
+def _places(shape: Sequence[int]) -> Array:
+    return lax.iota(jnp.uint32, math.prod(shape)).reshape(shape)
+
+
+def _bits(key: Array, bit_width: int, shape: Sequence[int]) -> Array:
+    if bit_width != 32:
+        raise NotImplementedError("dropout keys give 32-bit words only")
+    return _scrambled(_scrambled(_places(shape) ^ key[0]) + key[1])
+
+
+# The generator behind our keys hashes each position, which fuses with the op that uses the mask. On a CPU, JAX's
+# default generator takes ten times as long, both to compile and to run.
+_HASHED_POSITIONS = define_prng_impl(
+    key_shape=(2,),
+    seed=_seeded,
+    split=lambda key, shape: jnp.vectorize(_fold_in, signature="(2),()->(2)")(key, _places(shape)),
+    random_bits=_bits,
+    fold_in=_fold_in,
+    name="hashed_positions",
+)
+
+
 @op(dtype=rules.unchanged, expose="none", host=False, differentiable=False)
-def random_mask(key: Raw, p: Raw, shape: tuple[int, ...]) -> Array:
-    """Booleans that are false with probability `p`, and depend only on a well-mixed 64-bit key."""
-    # A keyed hash of each position fuses with the op that uses it. On a CPU, jax.random takes ten times as long,
-    # both to compile and to run.
-    places = lax.iota(jnp.uint32, math.prod(shape)).reshape(shape)
-    words = _scrambled(_scrambled(places ^ key.astype(jnp.uint32)) + (key >> 32).astype(jnp.uint32))
-    return words >> 1 >= (p * 2.0**31).astype(jnp.uint32)
+def random_mask(seed: Raw, count: Raw, p: Raw, shape: tuple[int, ...]) -> Array:
+    """Booleans that are false with probability `p`: the mask that follows `count` others after a seed."""
+    key = jax.random.fold_in(jax.random.key(seed, impl=_HASHED_POSITIONS), count.astype(jnp.uint32))
+    return jax.random.bits(key, shape, jnp.uint32) >> 1 >= (p * 2.0**31).astype(jnp.uint32)
 
 
 @op(dtype=rules.first, expose="none", pointwise=True, grad_name="MulBackward0")
