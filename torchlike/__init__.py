@@ -1,12 +1,11 @@
 """PyTorch's programming model on JAX. Use it as `import torchlike as torch`, or run `python -m torchlike train.py`."""
 
-from typing import Any as _Any
-
 from . import _functions, autograd, backends, cuda, linalg, nn, optim, random, special, utils
 from ._engine.recompiles import RecompileWarning
 from ._engine.stats import stats
 from ._functions import conversion as _conversion
 from ._functions.geometry import layout, memory_format
+from ._missing import missing_from as _missing_from
 from ._ops import dtypes as _dtypes
 from ._ops.dtypes import can_cast, dtype, promote_types
 from ._ops.strided import Size
@@ -32,6 +31,4 @@ globals().update({_name: _dtypes.BY_NAME[_meaning] for _name, _meaning in _dtype
 globals().update({**memory_format.__members__, **layout.__members__})
 globals().update({_kind.__name__: _kind for _name, _kind in _conversion.TENSOR_TYPES.items() if ".cuda." not in _name})
 
-
-def __getattr__(name: str) -> _Any:
-    raise AttributeError(f"module 'torchlike' has no attribute '{name}': torchlike does not implement torch.{name}")
+__getattr__ = _missing_from(__name__)

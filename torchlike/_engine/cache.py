@@ -20,6 +20,8 @@ _SPARE_SHARE = 0.1
 
 _programs: OrderedDict[tuple[Any, ...], dict[Any, Program]] = OrderedDict()
 _lock = threading.Lock()
+# Threads that run the same loop wait for one compile.
+_compiling = threading.RLock()
 
 
 def _serves(program: Program, graph: Graph) -> bool:
@@ -41,10 +43,11 @@ def program_for(graph: Graph) -> Program:
     key = (tuple(graph.outputs), graph.dead)
     program = variants.get(key)
     if program is None:
-        program = next((other for other in list(variants.values()) if _serves(other, graph)), None)
-        if program is None:
-            recompiles.note(graph)
-            program = Program(graph)
-            COUNTS["compiles"] += 1
-        variants[key] = program
+        with _compiling:
+            program = next((other for other in variants.values() if _serves(other, graph)), None)
+            if program is None:
+                recompiles.note(graph)
+                program = Program(graph)
+                COUNTS["compiles"] += 1
+            variants[key] = program
     return program

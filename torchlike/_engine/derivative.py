@@ -65,19 +65,19 @@ class Derivative:
             self._keep_residuals()
         self.needs = tuple(index for index, needed in enumerate(self._needed) if needed)
 
-    def _vjp(self, inputs: Sequence[Any], numbers: Sequence[Any], wanted: Mask) -> tuple[Any, Any, Any]:
-        floats = [is_float(aval) for aval in self.kernel.inputs]
+    def _frozen(self, inputs: Sequence[Any]) -> list[Any]:
+        return [x if trainable else jax.lax.stop_gradient(x) for x, trainable in zip(inputs, self.mask, strict=True)]
 
-        def masked(*primals: Any) -> tuple[list[Any], Any]:
+    def _vjp(self, inputs: Sequence[Any], numbers: Sequence[Any], wanted: Mask) -> tuple[Any, Any]:
+        def of_trainable(*primals: Any) -> tuple[list[Any], Any]:
             remaining = iter(primals)
-            arguments = [next(remaining) if floating else x for x, floating in zip(inputs, floats, strict=True)]
-            arguments = [x if live else jax.lax.stop_gradient(x) for x, live in zip(arguments, self.mask, strict=True)]
+            arguments = [next(remaining) if trainable else x for x, trainable in zip(inputs, self.mask, strict=True)]
             outputs = self.kernel.call(*arguments, *numbers)
             # An output that the loss does not use stays out: a zero cotangent times an infinite slope is NaN.
             return _chosen(outputs, wanted), outputs
 
-        _, pull, outputs = jax.vjp(masked, *_chosen(inputs, floats), has_aux=True)
-        return outputs, pull, _chosen(self.mask, floats)
+        _, pull, outputs = jax.vjp(of_trainable, *_chosen(inputs, self.mask), has_aux=True)
+        return outputs, pull
 
     def _pullback_kernel(self, function: Callable[..., Any], saved: Sequence[Aval], present: Mask) -> Kernel:
         kernel = self.kernel
@@ -89,9 +89,9 @@ class Derivative:
         return Kernel(f"{kernel.name}_backward", unpacked, inputs, kernel.numbers, _chosen(kernel.inputs, self.mask))
 
     def _build_from_all_inputs(self, present: Mask) -> Kernel:
-        def pullback(inputs: Sequence[Any], cotangents: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
-            _, pull, trainable = self._vjp(inputs, numbers, present)
-            return _chosen(pull(list(cotangents)), trainable)
+        def pullback(inputs: Sequence[Any], cotangents: Sequence[Any], numbers: Sequence[Any]) -> Any:
+            _, pull = self._vjp(self._frozen(inputs), numbers, present)
+            return pull(list(cotangents))
 
         return self._pullback_kernel(pullback, self.kernel.inputs, present)
 
@@ -99,10 +99,11 @@ class Derivative:
         kernel, count = self.kernel, len(self.mask)
 
         def forward(*arguments: Any) -> list[Any]:
-            outputs, pull, self._trainable = self._vjp(arguments[:count], arguments[count:], self.floats)
+            inputs = self._frozen(arguments[:count])
+            outputs, pull = self._vjp(inputs, arguments[count:], self.floats)
             leaves, self._tree = jax.tree.flatten(pull)
             # A residual that is one of the inputs is not output again, which would copy the weights.
-            places = {id(x): index for index, x in enumerate(arguments[:count])}
+            places = {id(x): index for index, x in enumerate(inputs)}
             fresh = list({id(leaf): leaf for leaf in leaves if id(leaf) not in places}.values())
             places.update({id(leaf): count + index for index, leaf in enumerate(fresh)})
             self._sources = [places[id(leaf)] for leaf in leaves]
@@ -114,10 +115,10 @@ class Derivative:
     def _build_from_residuals(self, present: Mask) -> Kernel:
         kernel, count = self.kernel, len(self.needs)
 
-        def pullback(saved: Sequence[Any], cotangents: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
+        def pullback(saved: Sequence[Any], cotangents: Sequence[Any], numbers: Sequence[Any]) -> Any:
             sources = [*_spread(saved[:count], self._needed, kernel.inputs), *saved[count:]]
             pull = jax.tree.unflatten(self._tree, [sources[place] for place in self._sources])
-            return _chosen(pull(_chosen(_spread(cotangents, present, kernel.outputs), self.floats)), self._trainable)
+            return pull(_chosen(_spread(cotangents, present, kernel.outputs), self.floats))
 
         saved = [*_chosen(kernel.inputs, self._needed), *self.forward.outputs[len(kernel.outputs) :]]
         return self._pullback_kernel(pullback, saved, present)

@@ -7,12 +7,16 @@ from types import CodeType
 from .graph import Graph
 from .kernel import Kernel
 from .location import Line, user_line, warn
+from .stats import COUNTS
 
 COMPILES_BEFORE_WARNING = 8
+# Older compiles have paid for themselves, as when a sweep trains one model after another.
+RECENT_EXECUTIONS = 400
 # Graphs that share fewer of their kinds of op than this are different jobs through one line, and not a loop.
 SHARED_OPS = 0.7
 
-_last: dict[Line, tuple[int, list[Kernel]]] = {}
+# For each line, the execution count at each of its recent compiles, and the kernels of the last one.
+_last: dict[Line, tuple[list[int], list[Kernel]]] = {}
 _warned: set[CodeType] = set()
 
 
@@ -44,12 +48,14 @@ def note(graph: Graph) -> None:
     """Count a compile against the user's line, and warn once for each function whose lines compile too often."""
     line = user_line()
     kernels = [step[0] for step in graph.steps]
-    count, before = _last.get(line, (0, kernels))
+    earlier, before = _last.get(line, ([], kernels))
     names, old_names = {kernel.name for kernel in kernels}, {kernel.name for kernel in before}
     if len(names & old_names) < SHARED_OPS * len(names | old_names):
-        count = 0
-    _last[line] = count + 1, kernels
-    if count + 1 >= COMPILES_BEFORE_WARNING and line.code not in _warned:
+        earlier = []
+    now = COUNTS["executions"]
+    recent = [*(when for when in earlier if now - when < RECENT_EXECUTIONS), now]
+    _last[line] = recent, kernels
+    if len(recent) >= COMPILES_BEFORE_WARNING and line.code not in _warned:
         _warned.add(line.code)
-        message = f"The loop at {line} keeps recompiling ({count + 1} compiles so far), because "
+        message = f"The loop at {line} keeps recompiling ({len(recent)} times lately), because "
         warn(message + _cause(before, kernels), RecompileWarning)

@@ -74,6 +74,7 @@ class Op:
     differentiable: floating results carry gradients.
     residuals: backward reuses what forward computed, where it would otherwise start again from the inputs.
     saves: what backward refuses to see edited in place: the "inputs" that it needs, the "result", or "both".
+    unsaved: inputs that may be edited all the same, because PyTorch's backward gets by without them.
     grad_name: the name of its `grad_fn`; by default `NameBackward0`.
     fields: the names of its results, when PyTorch returns a named tuple.
     """
@@ -91,6 +92,7 @@ class Op:
     differentiable: bool = True
     residuals: bool = False
     saves: Literal["inputs", "result", "both"] = "inputs"
+    unsaved: tuple[str, ...] = ()
     grad_name: str = ""
     fields: tuple[str, ...] = ()
     check: Check | None = None

@@ -88,6 +88,7 @@ class Plan:
         self._number_casts = [self._number_dtype(kind, slot) for _, kind, slot in numbers]
         self.number_types = tuple(float if slot.type is float else int for _, _, slot in numbers)
         self.operand_numbers = tuple(kind == OPERAND for _, kind, _ in numbers)
+        self.guarded = [op.saves != "result" and name not in op.unsaved for name, _, _ in tensors]
         self.checked = [at for at, (name, _, _) in enumerate(tensors) if op.check and name in op.check.reads]
         # Whether the function returns a sequence. Known once it has run or been traced.
         self.returns_many = False

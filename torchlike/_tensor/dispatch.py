@@ -208,8 +208,8 @@ def _record_with_history(
     rule = derivative(kernel, mask_of(edges), op.residuals)
     node = link(node_type(op.grad_name), rule, edges, place, values, numbers)
     node._guards = guards = []
-    if op.saves != "result":
-        for at in rule.needs:
+    for at in rule.needs:
+        if plan.guarded[at]:
             counter = tensors[at]._counter
             if counter is None:
                 raise RuntimeError(

@@ -1,5 +1,6 @@
 """Automatic differentiation: `backward`, `grad`, grad modes and custom functions."""
 
+from .._missing import missing_from as _missing_from
 from . import _flags, function, grad_mode
 from ._entry import Variable, backward, grad
 from .function import Function
@@ -17,3 +18,5 @@ __all__ = [
     "no_grad",
     "set_grad_enabled",
 ]
+
+__getattr__ = _missing_from(__name__)
