@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("words", nargs="*")
     parser.add_argument("--rounds", type=int, default=1, help="how many times to alternate; figures are medians")
     args = parser.parse_args()
-    print("| job | loss gap | step, PyTorch (ms) | step, torchlike (ms) | ratio | first step (s) | whole run (s) | peak (MB) |")
+    print("| job | loss gap | PyTorch (ms) | torchlike (ms) | ratio | first step (s) | whole run (s) | peak (MB) |")
     print("|---" * 8 + "|")
     agreed = True
     for job in JOBS:

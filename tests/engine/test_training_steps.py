@@ -17,7 +17,9 @@ from torchlike.utils.data import DataLoader, Dataset, TensorDataset
 
 
 def mlp(dropout=0.0):
-    return nn.Sequential(nn.Linear(6, 8), nn.BatchNorm1d(8), nn.ReLU(inplace=True), nn.Dropout(dropout), nn.Linear(8, 3))
+    return nn.Sequential(
+        nn.Linear(6, 8), nn.BatchNorm1d(8), nn.ReLU(inplace=True), nn.Dropout(dropout), nn.Linear(8, 3)
+    )
 
 
 def batch(seed=0, size=4):
@@ -35,7 +37,11 @@ def cost(step, warm_up=3, steps=10):
         step(index)
     end = torch.stats()
     synchronize()
-    return end["compiles"] - warm["compiles"], end["executions"] - warm["executions"], warm["compiles"] - start["compiles"]
+    return (
+        end["compiles"] - warm["compiles"],
+        end["executions"] - warm["executions"],
+        warm["compiles"] - start["compiles"],
+    )
 
 
 @pytest.mark.parametrize("reads", ["every step", "never", "now and then", "with metrics"])

@@ -159,7 +159,7 @@ def _compute(plan: Plan, tensors: list[Tensor], numbers: list[Any], place: devic
         plan.check_on_host(arrays, numbers)
     results = []
     for output in plan.run_on_host(*arrays, *numbers):
-        if output.base is not None or not output.flags.c_contiguous or any([output is array for array in arrays]):
+        if output.base is not None or not output.flags.c_contiguous or id(output) in map(id, arrays):
             output = np.array(output, order="C")
         arrays.append(output)
         results.append(from_array(output, place))
@@ -235,7 +235,7 @@ def _record_with_history(
 
 
 def _check(plan: Plan, tensors: list[Tensor], values: list[Value], numbers: list[Any]) -> None:
-    if all([tensors[at]._storage.host for at in plan.checked]):
+    if all(tensors[at]._storage.host for at in plan.checked):
         arrays: list[Any] = [value.aval for value in values]
         for at in plan.checked:
             arrays[at] = array_of(tensors[at])

@@ -82,11 +82,30 @@ class Tensor:
         def __float__(self) -> float: ...
         def __index__(self) -> int: ...
 
-        __getitem__: Callable[..., Tensor]
         __setitem__: Callable[..., None]
-        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __getitem__
-        __pow__ = __rpow__ = __matmul__ = __floordiv__ = __mod__ = __neg__ = __invert__ = __getitem__
-        __and__ = __or__ = __xor__ = __lt__ = __le__ = __gt__ = __ge__ = __getitem__
+        __getitem__: Callable[..., Tensor]
+        __add__: Callable[..., Tensor]
+        __radd__: Callable[..., Tensor]
+        __sub__: Callable[..., Tensor]
+        __rsub__: Callable[..., Tensor]
+        __mul__: Callable[..., Tensor]
+        __rmul__: Callable[..., Tensor]
+        __truediv__: Callable[..., Tensor]
+        __rtruediv__: Callable[..., Tensor]
+        __pow__: Callable[..., Tensor]
+        __rpow__: Callable[..., Tensor]
+        __matmul__: Callable[..., Tensor]
+        __floordiv__: Callable[..., Tensor]
+        __mod__: Callable[..., Tensor]
+        __neg__: Callable[..., Tensor]
+        __invert__: Callable[..., Tensor]
+        __and__: Callable[..., Tensor]
+        __or__: Callable[..., Tensor]
+        __xor__: Callable[..., Tensor]
+        __lt__: Callable[..., Tensor]
+        __le__: Callable[..., Tensor]
+        __gt__: Callable[..., Tensor]
+        __ge__: Callable[..., Tensor]
 
 
 Tensor.__module__ = "torchlike"

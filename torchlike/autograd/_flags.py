@@ -83,7 +83,8 @@ def _set_grad(self: Tensor, gradient: Tensor | None) -> None:
             raise RuntimeError("can't assign Variable as its own grad")
         if gradient._dtype is not self._dtype:
             raise RuntimeError(
-                f"attempting to assign a gradient with dtype '{gradient._dtype}' to a tensor with dtype '{self._dtype}'."
+                f"attempting to assign a gradient with dtype '{gradient._dtype}' "
+                f"to a tensor with dtype '{self._dtype}'."
             )
         if gradient._layout.shape != self._layout.shape:
             raise RuntimeError(

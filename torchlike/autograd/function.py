@@ -40,9 +40,8 @@ class FunctionCtx(Node):
         """Keep tensors for `saved_tensors`, guarded against in-place edits."""
         for index, tensor in enumerate(tensors):
             if tensor is not None and not isinstance(tensor, Tensor):
-                raise TypeError(
-                    f"save_for_backward can only save variables, but argument {index} is of type {type(tensor).__name__}"
-                )
+                kind = type(tensor).__name__
+                raise TypeError(f"save_for_backward can only save variables, but argument {index} is of type {kind}")
         self._to_save = tensors
 
     def mark_dirty(self, *args: Tensor) -> None:
