@@ -3,6 +3,7 @@
 import gc
 import tracemalloc
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import pytest
@@ -209,3 +210,13 @@ def test_importing_and_running_change_no_global_jax_setting():
     (w * w).sum().backward()
     assert w.grad.tolist() == [2.0, 2.0]
     assert jax.numpy.ones(1).dtype == "float32"
+
+
+def test_threads_that_run_one_loop_share_its_program():
+    layers = [nn.Linear(6, 17) for _ in range(3)]
+    layers[0](batch()[0])
+    synchronize()
+    before = torch.stats()["compiles"]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda layer: [layer(batch()[0]).tolist() for _ in range(5)], layers))
+    assert torch.stats()["compiles"] - before == 1

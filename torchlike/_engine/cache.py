@@ -36,7 +36,7 @@ def _serves(program: Program, graph: Graph) -> bool:
 def program_for(graph: Graph) -> Program:
     """A program that computes the graph's outputs, compiled now if need be."""
     with _lock:
-        variants = _programs.pop(graph.structure, None) or {}
+        variants = _programs.pop(graph.structure, {})
         _programs[graph.structure] = variants
         if len(_programs) > MAX_STRUCTURES:
             _programs.popitem(last=False)
