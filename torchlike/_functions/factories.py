@@ -16,7 +16,7 @@ from .._tensor.inplace import write_out
 from .._tensor.registry import function, method, publish
 from .._tensor.tensor import Tensor, from_array, new_tensor, placed
 from . import geometry
-from .writing import check_fits
+from .ranges import check_fits
 
 # From a shape and a dtype to a fresh contiguous array.
 Make = Callable[[tuple[int, ...], dtypes.dtype], np.ndarray]
@@ -148,7 +148,7 @@ _publish_constant("empty", zeros_of, "unspecified values")
 
 def _filled_with(number: Any) -> Make:
     def make(shape: tuple[int, ...], dtype: dtypes.dtype) -> np.ndarray:
-        check_fits(number, dtype._numpy)
+        check_fits(number, dtype)
         with np.errstate(all="ignore"):
             return np.full(shape, np.asarray(number).astype(dtype._numpy))
 
@@ -230,7 +230,7 @@ def _evenly_spaced(name: str, start: Any, end: Any, steps: int, base: float | No
 
     def make(shape: tuple[int, ...], dtype: dtypes.dtype) -> np.ndarray:
         rounded: Any = np.float32 if dtype is dtypes.float32 and base is None else lambda x: x
-        first, last = (int(x) if dtype._kind == dtypes.INTEGRAL and base is None else rounded(x) for x in (start, end))
+        first, last = (int(x) if dtype._kind == dtypes.INTEGRAL else rounded(x) for x in (start, end))
         step, index = (last - first) / max(steps - 1, 1), np.arange(steps, dtype=np.float64)
         # Each half is counted from its own end, so both ends are exact.
         points = np.where(index < max(steps // 2, 1), first + step * index, last - step * (steps - 1 - index))

@@ -34,7 +34,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Any
 
 for _symbol, _name in _ARITHMETIC.items():
     method(f"__{_symbol}__")(_operator(_name))
-    if _symbol != "sub":
+    if _symbol not in ("sub", "truediv"):
         method(f"__r{_symbol}__")(_operator(_name, reflected=_symbol not in ("add", "mul")))
     if _symbol != "matmul":
         method(f"__i{_symbol}__")(_operator(_name + "_"))
@@ -47,6 +47,12 @@ for _symbol, _name in _UNARY.items():
 @method("__rsub__")
 def _subtracted_from(self: Tensor, other: Any) -> Any:
     return call(rsub, (self, other, None)) if isinstance(other, _OPERANDS) else NotImplemented
+
+
+@method("__rtruediv__")
+def _divided_into(self: Tensor, other: Any) -> Any:
+    # PyTorch rounds twice here, and its backward needs only the reciprocal.
+    return self.reciprocal().mul(other) if isinstance(other, _OPERANDS) else NotImplemented
 
 
 @method("__contains__")

@@ -14,6 +14,7 @@ from .._tensor.dispatch import call
 from .._tensor.inplace import assign, write_out
 from .._tensor.registry import both, function, method, publish, with_out
 from .._tensor.tensor import Tensor
+from .ranges import check_fits
 
 
 def _publish_in_place(compute: Callable[..., Tensor], *names: str) -> None:
@@ -67,8 +68,8 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     return _ROUNDED[rounding_mode](input, other)
 
 
-_TO_NUMBER = dataclasses.replace(powers.power, grad_name="PowBackward0")
-_OF_NUMBER = dataclasses.replace(powers.power, grad_name="PowBackward2", saves="both")
+_TO_NUMBER = dataclasses.replace(powers.power, grad_name="PowBackward0", saves="inputs")
+_OF_NUMBER = dataclasses.replace(powers.power, grad_name="PowBackward2")
 
 
 @both()
@@ -113,13 +114,16 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
     """`input` where the condition holds and `other` elsewhere. Without them, the indices at which it holds."""
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
-    return call(selection.where, (condition, input, other))
+    result = call(selection.where, (condition, input, other))
+    for operand in (input, other):
+        check_fits(operand, result._dtype, lenient=True)
+    return result
 
 
 @method("where")
 def _kept_where(self: Tensor, condition: Tensor, other: Any) -> Tensor:
     """This tensor where the condition holds, and `other` elsewhere."""
-    return call(selection.where, (condition, self, other))
+    return where(condition, self, other)
 
 
 def _everywhere(mask: Tensor) -> bool:

@@ -119,4 +119,4 @@ def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     if extra < 0 or any(length not in (1, full) for length, full in zip(target, shape[extra:], strict=True)):
         raise RuntimeError(f"size {{{list(target)}}} is not expandable to size {{{list(shape)}}}.")
     dims = [dim for dim, length in enumerate(shape) if dim < extra or length != target[dim - extra]]
-    return call(reductions.sum, (self, dims, True, None)).view(target) if dims else self
+    return call(reductions.sum, (self, dims, True, None)).view(target) if dims or not shape else self

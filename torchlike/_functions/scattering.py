@@ -10,6 +10,7 @@ from .._tensor.dispatch import call
 from .._tensor.inplace import assign
 from .._tensor.registry import both, method, with_out
 from .._tensor.tensor import Tensor
+from .ranges import check_fits
 
 _REDUCTIONS = {None: None, "add": "sum", "multiply": "prod"}
 
@@ -24,6 +25,7 @@ def scatter(
         raise RuntimeError("reduce argument must be either add or multiply.")
     if (src is None) == (value is None):
         raise TypeError("scatter() takes either a tensor `src` or a number `value`")
+    check_fits(value if src is None else src, input.dtype)
     chosen = scattering.scatter if isinstance(src, Tensor) else scattering.scatter_value
     return call(chosen, (input, dim, index, value if src is None else src, _REDUCTIONS[reduce]))
 

@@ -17,6 +17,7 @@ from .._tensor.registry import both, method
 from .._tensor.tensor import Tensor, array_of, from_array
 from .._tensor.views import make_view
 from .creation import tensor as new_from_data
+from .ranges import check_fits
 from .slicing import selected
 
 _MASKS = (dtypes.bool, dtypes.uint8)
@@ -188,6 +189,10 @@ def _write(self: Tensor, subscript: Any, value: Any) -> None:
         value = value.item()
     if not isinstance(value, (Tensor, bool, int, float, complex)):
         raise TypeError(f"can't assign a {type(value).__name__} to a {self.type()}. Wrap it in torch.as_tensor().")
+    check_fits(value, self._dtype, lenient=True)
+    if self._dtype in dtypes.HALVES and not isinstance(value, Tensor):
+        with np.errstate(over="ignore"):
+            value = float(np.asarray(value).astype(self._dtype._numpy))
     part, indices = _split(self, subscript)
     single = not isinstance(value, Tensor) or not value._layout.shape
     if not indices:

@@ -10,6 +10,7 @@ from .._ops.shapes import broadcast
 from .._tensor.inplace import fill, overwrite
 from .._tensor.registry import both, method
 from .._tensor.tensor import Tensor
+from .ranges import check_fits
 
 
 @method()
@@ -36,19 +37,8 @@ def fill_(input: Tensor, value: Any) -> Tensor:
         return copy_(input, value)
     if not isinstance(value, (bool, int, float, complex, np.number, np.bool_)):
         raise TypeError(f"the value must be a Number or a Tensor, not {type(value).__name__}")
-    check_fits(value, input._dtype._numpy)
+    check_fits(value, input._dtype)
     return fill(input, value, "FillBackward2")
-
-
-def check_fits(number: Any, dtype: np.dtype) -> None:
-    """Raise if a number is beyond what a dtype can hold. A negative one may wrap into an unsigned type."""
-    if dtype.kind in "iu":
-        limits = np.iinfo(dtype)
-        fits = (limits.min or -limits.max) <= number <= limits.max
-    else:
-        fits = dtype.kind != "f" or not float(np.finfo(dtype).max) < abs(number) < np.inf
-    if not fits:
-        raise RuntimeError(f"value cannot be converted to type {dtype} without overflow: {number}")
 
 
 @both()

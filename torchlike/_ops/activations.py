@@ -7,9 +7,9 @@ import math
 
 from . import rules
 from .define import Array, Scalar, op
-from .elementary import logistic
+from .elementary import log1p_exp, logistic
 from .shapes import axis
-from .xp import special, with_slope, xp
+from .xp import special, xp
 
 _activation = functools.partial(op, dtype=rules.promoted_float, expose="none", pointwise=True)
 
@@ -62,27 +62,22 @@ def silu(input: Array) -> Array:
     return input * logistic(input)
 
 
-@with_slope(lambda x, result: logistic(x))
-def _log1p_exp(x: Array) -> Array:
-    return xp.maximum(x, 0) + xp.log1p(xp.exp(-xp.abs(x)))
-
-
 @_activation()
 def softplus(input: Array, beta: Scalar, threshold: Scalar) -> Array:
     """`log(1 + exp(beta * x)) / beta`, or just `x` where `beta * x` is above the threshold."""
-    return xp.where(input * beta > threshold, input, _log1p_exp(input * beta) / beta)
+    return xp.where(input * beta > threshold, input, log1p_exp(input * beta) / beta)
 
 
 @_activation()
 def log_sigmoid(input: Array) -> Array:
     """`log(sigmoid(x))`, without underflow."""
-    return -_log1p_exp(-input)
+    return -log1p_exp(-input)
 
 
 @_activation()
 def mish(input: Array) -> Array:
     """`x * tanh(softplus(x))`."""
-    return input * xp.tanh(_log1p_exp(input))
+    return input * xp.tanh(log1p_exp(input))
 
 
 def _limited(x: Array, low: Array, high: Array) -> Array:

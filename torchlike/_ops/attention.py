@@ -71,7 +71,15 @@ def scores_shape(query: Sequence[int], key: Sequence[int], enable_gqa: bool) -> 
     return (*broadcast(tuple(query[:-2]), key_batch), *query[-2:-1], *key[-2:-1])
 
 
-@op(dtype=_one_dtype, expose="none", host=False, heavy=True, widen=False, residuals=True)
+@op(
+    dtype=_one_dtype,
+    expose="none",
+    host=False,
+    heavy=True,
+    widen=False,
+    residuals=True,
+    grad_name="ScaledDotProductFlashAttentionForCpuBackward0",
+)
 def scaled_dot_product_attention(
     query: Array,
     key: Array,
@@ -156,7 +164,15 @@ def _layer_mask(attn_mask: Any, padding_mask: Any, shape: tuple[int, ...], dtype
     return total
 
 
-@op(dtype=rules.same_float, expose="none", host=False, heavy=True, widen=False, residuals=True)
+@op(
+    dtype=rules.same_float,
+    expose="none",
+    host=False,
+    heavy=True,
+    widen=False,
+    residuals=True,
+    grad_name="ViewBackward0",
+)
 def multi_head_attention(
     inputs: Arrays,
     in_weights: Arrays,

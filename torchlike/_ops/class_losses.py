@@ -128,17 +128,19 @@ def weight_like_input(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dty
     return wanted
 
 
-_label_loss = loss_op(dtype=weight_like_input, grad_name="NllLossBackward0", check=Check(("target",), _labels_in_range))
+_label_loss = functools.partial(
+    loss_op, dtype=weight_like_input, grad_name="NllLossBackward0", check=Check(("target",), _labels_in_range)
+)
 
 
-@_label_loss
+@_label_loss()
 def nll_loss(input: Array, target: Raw, weight: Array | None, ignore_index: int, reduction: str) -> Array:
     """Minus the log-probability of each label."""
     labels = _Labels(input, target, weight, ignore_index)
     return labels.reduce(-picked(input, labels.indices, labels.dim) * labels.weights, reduction)
 
 
-@_label_loss
+@_label_loss(unsaved=("input",))
 def cross_entropy(
     input: Array, target: Raw, weight: Array | None, ignore_index: int, smoothing: Scalar | None, reduction: str
 ) -> Array:
@@ -153,7 +155,7 @@ def cross_entropy(
     return labels.reduce(losses, reduction)
 
 
-@loss_op(grad_name="DivBackward1")
+@loss_op(grad_name="DivBackward1", unsaved=("input",))
 def soft_cross_entropy(
     input: Array, target: Array, weight: Array | None, smoothing: Scalar | None, reduction: str
 ) -> Array:

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 
 from . import rules
 from .define import Array, Arrays, Raw, op
+from .extremes import amax, amin
+from .selection import larger, smaller
 from .xp import xp
 
 _OPTIONS = {"dtype": rules.unchanged, "expose": "none", "differentiable": False}
@@ -25,7 +27,7 @@ def _norm(array: Array, order: float) -> Array:
     elif order == 0:
         norm = xp.sum(sizes != 0)
     elif math.isinf(order):
-        norm = xp.max(sizes) if order > 0 else xp.min(sizes)
+        norm = amax(sizes) if order > 0 else amin(sizes)
     else:
         norm = xp.sum(sizes**order) ** (1 / order)
     return xp.asarray(norm).astype(array.dtype)
@@ -42,7 +44,7 @@ def total_norm(tensors: Arrays, order: float) -> Array:
 def scale_to_norm(tensors: Arrays, max_norm: Raw, norm: Raw) -> Arrays:
     """Scale down tensors whose joint norm is `norm`, so that it is at most `max_norm`."""
     norm = _widened(norm).reshape(())
-    factor = xp.minimum(max_norm.astype(norm.dtype) / (norm + 1e-6), 1.0)
+    factor = smaller(max_norm.astype(norm.dtype) / (norm + 1e-6), 1.0)
     return [(_widened(tensor) * factor.astype(_widened(tensor).dtype)).astype(tensor.dtype) for tensor in tensors]
 
 
@@ -56,4 +58,4 @@ def clip_to_norm(tensors: Arrays, max_norm: Raw, order: float) -> Arrays:
 @op(**_OPTIONS)
 def clip_to_value(tensors: Arrays, bound: Raw) -> Arrays:
     """The tensors with each element clamped to `[-bound, bound]`."""
-    return [xp.minimum(xp.maximum(x, -bound.astype(x.dtype)), bound.astype(x.dtype)) for x in tensors]
+    return [smaller(larger(x, -bound.astype(x.dtype)), bound.astype(x.dtype)) for x in tensors]

@@ -127,6 +127,8 @@ def conv_transpose(
 ) -> Array:
     """The gradient of `convolution` with respect to its input, as a layer of its own."""
     name = f"conv_transpose{rank}d"
+    if input.dtype.kind in "biu":
+        raise NotImplementedError(f"{name}: {input.dtype} tensors are not supported. Convert them with .float().")
     given = _slides(name, rank, input, weight, stride, per_dim(name, "padding", padding, rank), dilation)
     _check_channels(input, weight, bias, groups, True)
     extras = per_dim(name, "output_padding", output_padding, rank)

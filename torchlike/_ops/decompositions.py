@@ -22,7 +22,7 @@ def _is_finite(A: Any) -> list[Condition]:
 _FINITE = Check(("A",), _is_finite)
 
 
-@matrix_op(grad_name="LinalgCholeskyExBackward0")
+@matrix_op(grad_name="LinalgCholeskyExBackward0", saves="both")
 def cholesky(A: Array, upper: bool) -> tuple[Array, Array]:
     """The triangular factor of a positive definite matrix, and 1 for each matrix that is not one."""
     check_matrix("cholesky", A)
@@ -124,8 +124,10 @@ def pinv(A: Array, atol: Raw | None, rtol: Raw | None, hermitian: bool) -> Array
 
 
 @matrix_op(check=_FINITE, name="linalg_lstsq", fields=("solution", "residuals", "rank", "singular_values"))
-def lstsq(A: Array, B: Array, rcond: Raw | None = None) -> tuple[Array, ...]:
+def lstsq(A: Array, B: Array, rcond: Raw | None = None, *, driver: str | None = None) -> tuple[Array, ...]:
     """The smallest `X` that minimises the norm of `A @ X - B`. The residuals and singular values are left empty."""
+    if driver not in (None, "gelsy"):
+        raise NotImplementedError(f"linalg.lstsq: driver='{driver}' is not supported, only the default 'gelsy'")
     inverse, vectors = pinv(A, None, rcond, False), holds_vectors(A, B)
     B = B[..., None] if vectors else B
     if A.shape[-2] != B.shape[-2]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from .arithmetic import quotient
 from .define import Array, Check, Condition, Operand, op
 from .elementary import no_bool
+from .tangents import with_tangents
 from .xp import stop_gradient, xp
 
 NONZERO_DIVISOR = Check(("other",), lambda other: [Condition(other != 0, RuntimeError, "ZeroDivisionError")])
@@ -29,13 +31,21 @@ def trunc_divide(input: Operand, other: Operand) -> Array:
     return stop_gradient(xp.trunc(quotient(input, other)))
 
 
+def _left_over(function: Any, input: Any, other: Any) -> Any:
+    """A remainder whose gradient for the dividend reads neither operand."""
+    return with_tangents(
+        lambda t, result, a, b: xp.broadcast_to(t, result.shape),
+        lambda t, result, a, b: -t * xp.round((a - result) / b),
+    )(function)(input, other)
+
+
 @op(**_DIVISION)
 def remainder(input: Operand, other: Operand) -> Array:
     """The remainder, with the sign of the divisor."""
-    return input % other
+    return _left_over(operator.mod, input, other)
 
 
 @op(**_DIVISION)
 def fmod(input: Operand, other: Operand) -> Array:
     """The remainder, with the sign of the dividend."""
-    return xp.fmod(input, other)
+    return _left_over(xp.fmod, input, other)

@@ -63,6 +63,12 @@ def logistic(x: Any) -> Any:
     return 1 / (1 + xp.exp(-x))
 
 
+@with_slope(lambda x, result: logistic(x))
+def log1p_exp(x: Any) -> Any:
+    """`log(1 + exp(x))`, without overflow."""
+    return larger(x, 0) + xp.log1p(xp.exp(-xp.abs(x)))
+
+
 @with_tangents(lambda t, result, x: xp.where(result <= 0, 0, t))
 def _rectified(x: Any) -> Any:
     return larger(x, 0)

@@ -59,7 +59,7 @@ def embedding_renorm(input: Raw, weight: Array, max_norm: float, norm_type: floa
     return updated(weight, input, rows * xp.where(norms > max_norm, max_norm / (norms + 1e-7), 1))
 
 
-@op(dtype=rules.same_float, expose="none", heavy=True, check=_ROWS_EXIST)
+@op(dtype=rules.same_float, expose="none", heavy=True, check=_ROWS_EXIST, unsaved=("weight",))
 def embedding_bag(
     input: Raw, weight: Array, bags: Raw, count: int, scales: Array | None, mode: str, padding_idx: int | None
 ) -> Array:

@@ -105,13 +105,13 @@ def smallest(input: Array) -> Array:
     return _extreme("min", input, None, False)
 
 
-@op(name="max", expose="none", fields=("values", "indices"))
+@op(name="max", expose="none", fields=("values", "indices"), unsaved=("input",))
 def largest_along(input: Array, dim: int, keepdim: bool = False) -> tuple[Array, Array]:
     """The first maximum along `dim`, and its index."""
     return picked(input, _position("max", input, dim, True), dim, keepdim)
 
 
-@op(name="min", expose="none", fields=("values", "indices"))
+@op(name="min", expose="none", fields=("values", "indices"), unsaved=("input",))
 def smallest_along(input: Array, dim: int, keepdim: bool = False) -> tuple[Array, Array]:
     """The first minimum along `dim`, and its index."""
     return picked(input, _position("min", input, dim, True), dim, keepdim)

@@ -89,7 +89,7 @@ def with_tangent_of(value: Any, carrier: Any) -> Any:
 with_tangent_of.defjvps(None, lambda tangent, *_: tangent)
 
 
-@op(dtype=rules.first, inplace=True, widen=False)
+@op(dtype=rules.first, expose="none", widen=False)
 def masked_fill(input: Array, mask: Raw, value: Operand) -> Array:
     """`input` with `value` wherever `mask` is true."""
     if mask.dtype.kind != "b":

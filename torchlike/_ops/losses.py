@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 from . import dtypes, rules
 from .define import Array, Check, Condition, Operand, Raw, Scalar, op
-from .elementary import magnitude
+from .elementary import log1p_exp, magnitude
+from .selection import larger
 from .shapes import broadcast
 from .tangents import with_tangents
-from .xp import stop_gradient, with_slope, xp
+from .xp import stop_gradient, xp
 
 loss_op = functools.partial(op, dtype=rules.promoted_float, expose="none")
 
@@ -27,12 +28,6 @@ def reduced(losses: Array, reduction: str) -> Array:
     if losses.dtype.kind != "f":
         raise RuntimeError(f"mean(): Input dtype must be either a floating point or complex dtype. Got: {losses.dtype}")
     return losses.sum() / losses.size
-
-
-@with_slope(lambda x, result: -xp.expm1(-result))
-def softplus(x: Array) -> Array:
-    """`log(1 + exp(x))`, without overflow."""
-    return xp.maximum(x, 0) + xp.log1p(xp.exp(-xp.abs(x)))
 
 
 def floored(x: Array, floor: float) -> Array:
@@ -65,7 +60,7 @@ def mse_loss(input: Array, target: Array, weight: Array | None, reduction: str) 
     return _reduced_by_weight(xp.square(_difference(input, target)), weight, reduction)
 
 
-@loss_op(dtype=rules.promoted, grad_name="MeanBackward0")
+@loss_op(dtype=rules.promoted, grad_name="MeanBackward0", unsaved=("input", "target"))
 def l1_loss(input: Array, target: Array, weight: Array | None, reduction: str) -> Array:
     """The absolute error."""
     return _reduced_by_weight(magnitude(_difference(input, target)), weight, reduction)
@@ -90,11 +85,11 @@ def huber_loss(input: Array, target: Array, weight: Array | None, delta: Scalar,
 
 
 @with_tangents(
-    lambda tangent, _, input, target: tangent * ((input - target) / xp.maximum((1 - input) * input, 1e-12)),
+    lambda tangent, _, input, target: tangent * ((input - target) / larger((1 - input) * input, 1e-12)),
     lambda tangent, _, input, target: tangent * (xp.log1p(-input) - xp.log(input)),
 )
 def _cut_entropy(input: Array, target: Array) -> Array:
-    return (target - 1) * xp.maximum(xp.log1p(-input), -100) - target * xp.maximum(xp.log(input), -100)
+    return (target - 1) * larger(xp.log1p(-input), -100) - target * larger(xp.log(input), -100)
 
 
 def _are_probabilities(input: Array, target: Array) -> list[Condition]:
@@ -131,7 +126,7 @@ def binary_cross_entropy_with_logits(
     input: Array, target: Array, weight: Raw | None, pos_weight: Raw | None, reduction: str
 ) -> Array:
     """The cross-entropy of `sigmoid(input)`."""
-    surprise = softplus(-input)
+    surprise = log1p_exp(-input)
     if pos_weight is not None:
         broadcast(pos_weight.shape, target.shape)
         surprise = _weighted(surprise, (pos_weight.astype(input.dtype) - 1) * target + 1)
@@ -151,7 +146,7 @@ def kl_div(input: Array, target: Array, reduction: str, log_target: bool) -> Arr
     return reduced(losses, reduction)
 
 
-@loss_op(dtype=rules.to_float, grad_name="MeanBackward0")
+@loss_op(dtype=rules.to_float, grad_name="MeanBackward0", unsaved=("input",))
 def poisson_nll_loss(input: Array, target: Array, log_input: bool, full: bool, eps: float, reduction: str) -> Array:
     """The negative log-likelihood of counts. `full` adds Stirling's approximation of `log(target!)`."""
     broadcast(input.shape, target.shape)
@@ -166,7 +161,7 @@ def _is_variance(var: Array) -> list[Condition]:
     return [Condition(~(var < 0), ValueError, "var has negative entry/entries, such as {}", var)]
 
 
-@loss_op(grad_name="MeanBackward0", check=Check(("var",), _is_variance))
+@loss_op(grad_name="MeanBackward0", check=Check(("var",), _is_variance), unsaved=("input", "target", "var"))
 def gaussian_nll_loss(input: Array, target: Array, var: Operand, full: bool, eps: float, reduction: str) -> Array:
     """The negative log-likelihood under a normal distribution of mean `input`."""
     var = floored(var, eps)
@@ -178,14 +173,14 @@ def gaussian_nll_loss(input: Array, target: Array, var: Operand, full: bool, eps
 def soft_margin_loss(input: Array, target: Array, reduction: str) -> Array:
     """The logistic loss for targets of 1 and -1."""
     broadcast(input.shape, target.shape)
-    return reduced(softplus(-target * input), reduction)
+    return reduced(log1p_exp(-target * input), reduction)
 
 
 @loss_op(grad_name="MeanBackward0")
 def multilabel_soft_margin_loss(input: Array, target: Array, weight: Array | None, reduction: str) -> Array:
     """The binary cross-entropy of logits, averaged over the last dimension."""
     broadcast(input.shape, target.shape)
-    losses = target * softplus(-input) + (1 - target) * softplus(input)
+    losses = target * log1p_exp(-input) + (1 - target) * log1p_exp(input)
     if weight is not None:
         losses = losses * weight
     return reduced(losses.sum(input.ndim - 1) / input.shape[-1], reduction)

@@ -7,6 +7,7 @@ from .class_losses import picked, weight_like_input
 from .define import Array, Check, Condition, Raw, Scalar
 from .distance import pairwise_distance
 from .losses import loss_op, reduced
+from .selection import minimum
 from .shapes import Shape, broadcast
 from .xp import xp
 
@@ -29,7 +30,7 @@ def check_triplet(anchor: Array, positive: Array, negative: Array) -> None:
         )
 
 
-@loss_op(dtype=rules.to_float, grad_name="MeanBackward0")
+@loss_op(dtype=rules.to_float, grad_name="MeanBackward0", unsaved=("input1", "input2"))
 def margin_ranking_loss(input1: Array, input2: Array, target: Array, margin: Scalar, reduction: str) -> Array:
     """`max(0, margin - target * (input1 - input2))`."""
     if not input1.ndim == input2.ndim == target.ndim:
@@ -39,7 +40,7 @@ def margin_ranking_loss(input1: Array, input2: Array, target: Array, margin: Sca
     return reduced(_hinge(margin - target * (input1 - input2)), reduction)
 
 
-@loss_op(grad_name="MeanBackward0")
+@loss_op(grad_name="MeanBackward0", unsaved=("input", "target"))
 def hinge_embedding_loss(input: Array, target: Raw, margin: Scalar, reduction: str) -> Array:
     """The input where the target is 1, and its shortfall from the margin where the target is -1."""
     broadcast(input.shape, target.shape)
@@ -47,7 +48,7 @@ def hinge_embedding_loss(input: Array, target: Raw, margin: Scalar, reduction: s
     return reduced(xp.where(target != 1, _hinge(margin - input), 0) + xp.where(target != -1, input, 0), reduction)
 
 
-@loss_op(grad_name="MeanBackward0")
+@loss_op(grad_name="MeanBackward0", unsaved=("target",))
 def cosine_embedding_loss(input1: Array, input2: Array, target: Raw, margin: Scalar, reduction: str) -> Array:
     """`1 - cosine` where the target is 1, and the cosine's excess over the margin where it is -1."""
     if target.ndim > 1:
@@ -64,13 +65,13 @@ def cosine_embedding_loss(input1: Array, input2: Array, target: Raw, margin: Sca
     return reduced(xp.where(target == 1, 1 - cosine, 0) + xp.where(target == -1, _hinge(cosine - margin), 0), reduction)
 
 
-@loss_op(grad_name="MeanBackward0")
+@loss_op(grad_name="MeanBackward0", unsaved=("near",))
 def triplet_hinge(near: Array, far: Array, swapped: Array | None, margin: Scalar, reduction: str) -> Array:
     """The triplet loss, given the distances anchor-positive, anchor-negative and perhaps positive-negative."""
-    return reduced(_hinge(margin + near - (far if swapped is None else xp.minimum(far, swapped))), reduction)
+    return reduced(_hinge(margin + near - (far if swapped is None else minimum(far, swapped))), reduction)
 
 
-@loss_op(dtype=rules.to_float, grad_name="MeanBackward0")
+@loss_op(dtype=rules.to_float, grad_name="MeanBackward0", unsaved=("anchor", "positive", "negative"))
 def triplet_margin_loss(
     anchor: Array, positive: Array, negative: Array, margin: Scalar, p: float, eps: float, swap: bool, reduction: str
 ) -> Array:

@@ -77,7 +77,7 @@ def holds_vectors(A: Any, B: Any) -> bool:
     return bool(B.ndim == 1 or B.shape == A.shape[:-1])
 
 
-@matrix_op(grad_name="LinalgSolveExBackward0")
+@matrix_op(grad_name="LinalgSolveExBackward0", unsaved=("B",), saves="both")
 def solve(A: Array, B: Array, left: bool) -> tuple[Array, Array]:
     """The solution of `A @ X = B`, or of `X @ A = B`, and the position of the first pivot that is zero."""
     vectors = holds_vectors(A, B)
@@ -90,7 +90,7 @@ def solve(A: Array, B: Array, left: bool) -> tuple[Array, Array]:
     return result[..., 0] if vectors else result, first_flagged(pivots == 0)
 
 
-@matrix_op(grad_name="LinalgInvExBackward0")
+@matrix_op(grad_name="LinalgInvExBackward0", saves="result")
 def inv(A: Array) -> tuple[Array, Array]:
     """The inverse, and the position of the first pivot that is zero."""
     check_matrix("inv", A)
@@ -122,7 +122,7 @@ def cholesky_solve(input: Array, input2: Array, upper: bool = False) -> Array:
     )
 
 
-@matrix_op(grad_name="LinalgDetBackward0")
+@matrix_op(grad_name="LinalgDetBackward0", saves="both")
 def det(A: Array) -> Array:
     """The determinant."""
     check_matrix("det", A)

@@ -19,7 +19,7 @@ _ROWS_FOR_PRODUCT = {
 }
 
 
-@op(dtype=rules.same_float, expose="function", heavy=True)
+@op(dtype=rules.same_float, expose="function", heavy=True, saves="both")
 def cdist(x1: Array, x2: Array, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Array:
     """The `p`-norm distance from each row of `x1` to each row of `x2`. Its gradient is 0 where it is 0."""
     if compute_mode not in _ROWS_FOR_PRODUCT:

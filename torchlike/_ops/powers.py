@@ -28,7 +28,7 @@ def _whole_power(base: Any, exponent: Any) -> Any:
     return xp.where((exponent < 0) & (xp.abs(base) != 1), 0, result)
 
 
-@op(name="pow", expose="none", pointwise=True, grad_name="PowBackward1")
+@op(name="pow", expose="none", pointwise=True, grad_name="PowBackward1", saves="both")
 def power(input: Operand, exponent: Operand) -> Array:
     """`input ** exponent`."""
     if input.dtype.kind in "biu":

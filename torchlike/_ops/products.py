@@ -109,7 +109,7 @@ def matmul(input: Array, other: Array) -> Array:
 def _blended(input: Any, result: Any, beta: Any, alpha: Any) -> Any:
     """`beta * input + alpha * result`. A `beta` of 0 ignores `input`, even where it is NaN."""
     check_expands(input.shape, result.shape)
-    return beta * xp.where(beta == 0, xp.zeros((), input.dtype), input) + alpha * result
+    return (beta * xp.where(beta == 0, xp.zeros((), input.dtype), input) + alpha * result).astype(result.dtype)
 
 
 @_product_op(inplace=True)

@@ -53,19 +53,19 @@ def nanmedian(input: Array) -> Array:
     return _middle_of_all("nanmedian", input)
 
 
-@op(name="median", expose="none", fields=_FOUND, grad_name="MedianBackward1")
+@op(name="median", expose="none", fields=_FOUND, grad_name="MedianBackward1", unsaved=("input",))
 def median_along(input: Array, dim: int, keepdim: bool = False) -> tuple[Array, Array]:
     """The median along `dim`, and its index."""
     return _middle("median", input, dim, keepdim)
 
 
-@op(name="nanmedian", expose="none", fields=_FOUND, grad_name="NanmedianBackward1")
+@op(name="nanmedian", expose="none", fields=_FOUND, grad_name="NanmedianBackward1", unsaved=("input",))
 def nanmedian_along(input: Array, dim: int, keepdim: bool = False) -> tuple[Array, Array]:
     """The median along `dim` of the elements that are not NaN, and its index."""
     return _middle("nanmedian", input, dim, keepdim)
 
 
-@op(fields=_FOUND)
+@op(fields=_FOUND, unsaved=("input",))
 def kthvalue(input: Array, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Array, Array]:
     """The `k`th smallest element along `dim`, counting from 1, and its index."""
     order = _order("kthvalue", input, dim)
@@ -74,7 +74,7 @@ def kthvalue(input: Array, k: int, dim: int = -1, keepdim: bool = False) -> tupl
     return picked(input, xp.take(order, xp.asarray([k - 1]), dim), dim, keepdim)
 
 
-@op(fields=_FOUND)
+@op(fields=_FOUND, unsaved=("input",))
 def mode(input: Array, dim: int = -1, keepdim: bool = False) -> tuple[Array, Array]:
     """The smallest of the most frequent elements along `dim`, and the index of its last occurrence."""
     order = xp.moveaxis(_order("mode", input, dim), dim, -1)
@@ -127,7 +127,7 @@ def _quantile(name: str, input: Any, q: Any, dim: int | None, keepdim: bool, int
     return xp.moveaxis(result, -1, 0).reshape((*q.shape, *shape))
 
 
-@op(dtype=_quantile_dtype, check=_FRACTIONS, grad_name="SqueezeBackward4")
+@op(dtype=_quantile_dtype, check=_FRACTIONS, grad_name="SqueezeBackward4", unsaved=("input",))
 def quantile(
     input: Array, q: Scalar, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Array:
@@ -135,7 +135,7 @@ def quantile(
     return _quantile("quantile", input, q, dim, keepdim, interpolation)
 
 
-@op(dtype=_quantile_dtype, check=_FRACTIONS, grad_name="SqueezeBackward4")
+@op(dtype=_quantile_dtype, check=_FRACTIONS, grad_name="SqueezeBackward4", unsaved=("input",))
 def nanquantile(
     input: Array, q: Scalar, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Array:

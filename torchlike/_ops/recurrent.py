@@ -134,7 +134,7 @@ def _start(kind: str, given: State, batch: int, weight_hh: Any) -> State:
     return given or tuple(jnp.zeros((batch, size), weight_hh.dtype) for size in sizes)
 
 
-@op(dtype=rules.same_float, expose="none", host=False, heavy=True, residuals=True)
+@op(dtype=rules.same_float, expose="none", host=False, heavy=True, residuals=True, grad_name="StackBackward0")
 def rnn_layer(input: Array, start: Arrays, weights: Arrays, live: Raw | None, kind: str) -> Arrays:
     """One layer over (time, batch, features): the outputs, then each part of the last state.
 

@@ -182,7 +182,7 @@ def index_copy(input: Array, dim: int, index: Raw, source: Array) -> Array:
     return overwritten(input, _slices("index_copy", dim, index), _source("index_copy", input, dim, index, source))
 
 
-@op(dtype=rules.first, inplace=True, widen=False, check=_bounds(lambda dim, rank: IndexError, wraps=True))
+@op(dtype=rules.first, expose="none", widen=False, check=_bounds(lambda dim, rank: IndexError, wraps=True))
 @_on_vectors
 def index_fill(input: Array, dim: int, index: Raw, value: Operand) -> Array:
     """`input` with `value` throughout the slices that `index` lists."""

@@ -45,7 +45,7 @@ def _at_most(x: Any, high: Any) -> Any:
     return smaller(x, high)
 
 
-@op(inplace=True, aliases=("clip",), grad_name="ClampBackward1", **_CHOICE)
+@op(expose="none", grad_name="ClampBackward1", **_CHOICE)
 def clamp(input: Array, min: Operand | None = None, max: Operand | None = None) -> Array:
     """Limit each element to `[min, max]`. Where the bounds cross, `max` wins."""
     if min is None and max is None:
@@ -57,13 +57,13 @@ def clamp(input: Array, min: Operand | None = None, max: Operand | None = None) 
     return input if max is None else _at_most(input, max)
 
 
-@op(inplace=True, **_CHOICE)
+@op(expose="none", **_CHOICE)
 def clamp_min(input: Array, min: Operand) -> Array:
     """Raise each element to at least `min`."""
     return _at_least(input, min)
 
 
-@op(inplace=True, **_CHOICE)
+@op(expose="none", **_CHOICE)
 def clamp_max(input: Array, max: Operand) -> Array:
     """Lower each element to at most `max`."""
     return _at_most(input, max)

@@ -12,6 +12,8 @@ Dims = int | Sequence[int] | None
 
 def axis(dim: int, ndim: int) -> int:
     """A dimension as a non-negative index. A 0-d tensor counts as having one dimension."""
+    if isinstance(dim, bool) or not hasattr(dim, "__index__"):
+        raise TypeError(f"argument 'dim' must be int, not {type(dim).__name__}")
     count = max(ndim, 1)
     if not -count <= operator.index(dim) < count:
         raise IndexError(f"Dimension out of range (expected to be in range of [{-count}, {count - 1}], but got {dim})")

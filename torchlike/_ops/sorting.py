@@ -82,10 +82,13 @@ def searchsorted(
         )
     if sorter is not None:
         sorted_sequence = xp.take_along_axis(sorted_sequence, sorter, -1)
+    dtype = "int32" if out_int32 else "int64"
+    if not input.size:
+        return xp.zeros(input.shape, dtype)
     search: Any = functools.partial(xp.searchsorted, side="right" if right else side or "left")
     if sorted_sequence.ndim > 1:
         search = xp.vectorize(search, signature="(n),(m)->(m)")
-    return search(sorted_sequence, input).astype("int32" if out_int32 else "int64")
+    return search(sorted_sequence, input).astype(dtype)
 
 
 @op(expose="function", differentiable=False)
