@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from .._functions.copying import own_copy
 from .._functions.creation import tensor
 from .._functions.printing import tensor_text
 from .._tensor.tensor import Tensor, alias
 
-__all__ = ["Buffer", "Parameter"]
+__all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter"]
 
 
 class Parameter(Tensor):
@@ -46,3 +48,73 @@ class Buffer(Tensor, metaclass=_BufferType):
         buffer = data.detach().requires_grad_(data.requires_grad)
         buffer.persistent, buffer._is_buffer = persistent, True
         return buffer
+
+
+class _Uninitialized(Tensor):
+    """A tensor whose shape is not known yet. Its `data` is empty, and stands for its dtype and device."""
+
+    cls_to_become: type[Tensor]
+
+    def __new__(cls, requires_grad: bool, device: Any = None, dtype: Any = None) -> Any:
+        placeholder = alias(tensor([], device=device, dtype=dtype))
+        placeholder.requires_grad = requires_grad
+        placeholder.__class__ = cls
+        return placeholder
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "shape":
+            raise RuntimeError("Can't access the shape of an uninitialized parameter or buffer. Run forward first.")
+        if name in ("_storage", "_layout"):
+            raise ValueError("Attempted to use an uninitialized parameter. Run the model on one batch first.")
+        return super().__getattribute__(name)
+
+    @property
+    def data(self) -> Tensor:
+        return tensor([], device=self._device, dtype=self._dtype)
+
+    @data.setter
+    def data(self, other: Tensor) -> None:
+        self._device, self._dtype = other._device, other._dtype
+
+    def materialize(self, shape: Any, device: Any = None, dtype: Any = None) -> None:
+        """Become an ordinary tensor of this shape, with unspecified values. It stays the same object."""
+        contents = self.data.new_empty(shape, device=device, dtype=dtype)
+        self.__class__ = self.cls_to_become  # type: ignore[assignment]
+        self.data = contents
+        self._storage.weight = isinstance(self, Parameter)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return type(self), (self._requires_grad, self._device, self._dtype)
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Any:
+        return type(self)(self._requires_grad, self._device, self._dtype)
+
+
+class UninitializedParameter(_Uninitialized, Parameter):
+    """A parameter that waits for `materialize`."""
+
+    cls_to_become = Parameter
+
+    def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> Any:
+        return super().__new__(cls, requires_grad, device, dtype)
+
+
+class UninitializedBuffer(_Uninitialized):
+    """A buffer that waits for `materialize`."""
+
+    cls_to_become = Tensor
+
+    def __new__(
+        cls, requires_grad: bool = False, device: Any = None, dtype: Any = None, persistent: bool = True
+    ) -> Any:
+        buffer = super().__new__(cls, requires_grad, device, dtype)
+        buffer.persistent, buffer._is_buffer = persistent, True
+        return buffer
+
+
+def is_lazy(param: Any) -> bool:
+    """Whether this is a parameter or a buffer that has no shape yet."""
+    return isinstance(param, _Uninitialized)

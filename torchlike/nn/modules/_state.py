@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..._tensor.hooks import RemovableHandle, add_hook
 from ..._tensor.tensor import Tensor
 from ...autograd.grad_mode import no_grad
-from ..parameter import Parameter
+from ..parameter import Parameter, is_lazy
 from ._members import Hook, Members
 
 EXTRA_STATE = "_extra_state"
@@ -87,7 +87,7 @@ class State(Members):
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         """Add this module's own state, without that of its children."""
         for name, tensor in self._saved_tensors():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
         if type(self).get_extra_state is not State.get_extra_state:
             destination[prefix + EXTRA_STATE] = self.get_extra_state()
 
@@ -117,6 +117,10 @@ class State(Members):
                 f'While copying the parameter named "{key}", expected torch.Tensor or Tensor-like object from '
                 f"checkpoint but received {type(source)}"
             )
+        if is_lazy(target):
+            if is_lazy(source):
+                return None
+            target.materialize(source.shape)
         # Very old checkpoints hold scalars as vectors of one element.
         if target.ndim == 0 and source.shape == (1,):
             source = source[0]

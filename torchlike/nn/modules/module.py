@@ -9,8 +9,10 @@ from typing import Any, Self
 from ..._functions.conversion import parse_to
 from ..._functions.geometry import memory_format
 from ..._ops import dtypes
+from ..._tensor.registry import FUNCTIONS
 from ..._tensor.tensor import Tensor
 from ...autograd.grad_mode import no_grad
+from ..parameter import is_lazy
 from ._calling import (
     Calling,
     register_module_forward_hook,
@@ -119,11 +121,13 @@ class Module(Calling, State):
         with no_grad():
             for parameter in self._parameters.values():
                 if parameter is not None:
-                    parameter.data = fn(parameter)
+                    parameter.data = fn(parameter.data if is_lazy(parameter) else parameter)
                     if parameter._grad is not None:
                         parameter._grad.data = fn(parameter._grad)
         for name, buffer in self._buffers.items():
-            if buffer is not None:
+            if is_lazy(buffer):
+                buffer.data = fn(buffer.data)
+            elif buffer is not None:
                 self._buffers[name] = fn(buffer)
         return self
 
@@ -180,6 +184,14 @@ class Module(Calling, State):
     def bfloat16(self) -> Self:
         """Convert the floating tensors to bfloat16."""
         return self._cast_floats(dtypes.bfloat16)
+
+    def compile(self, **options: Any) -> None:
+        """`torch.compile` in place, which has nothing to do: every step is compiled anyway."""
+        FUNCTIONS["compile"](self, **options)
+
+    def share_memory(self) -> Self:
+        """Refused: another process would never see the updates."""
+        raise NotImplementedError("torchlike has no Module.share_memory: processes cannot share weights.")
 
     def extra_repr(self) -> str:
         """Override this to show the module's settings when it is printed."""
