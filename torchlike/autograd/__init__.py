@@ -1,7 +1,7 @@
 """Automatic differentiation: `backward`, `grad`, grad modes and custom functions."""
 
 from .._missing import missing_from as _missing_from
-from . import _flags, function, grad_mode
+from . import _flags, function, functional, grad_mode
 from ._entry import Variable, backward, grad
 from .function import Function
 from .grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
@@ -12,6 +12,7 @@ __all__ = [
     "backward",
     "enable_grad",
     "function",
+    "functional",
     "grad",
     "grad_mode",
     "inference_mode",
