@@ -1,6 +1,20 @@
 """PyTorch's programming model on JAX. Use it as `import torchlike as torch`, or run `python -m torchlike train.py`."""
 
-from . import _functions, autograd, backends, cuda, linalg, nn, optim, random, special, utils
+from . import (
+    _functions,
+    accelerator,
+    autograd,
+    backends,
+    cuda,
+    linalg,
+    nn,
+    optim,
+    random,
+    special,
+    testing,
+    types,
+    utils,
+)
 from ._engine.recompiles import RecompileWarning
 from ._engine.stats import stats
 from ._functions import conversion as _conversion

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -98,6 +99,37 @@ def max_memory_allocated(device: Any = None) -> int:
 def memory_reserved(device: Any = None) -> int:
     """The bytes in JAX's pool on the accelerator."""
     return _memory(device, "pool_bytes")
+
+
+def mem_get_info(device: Any = None) -> tuple[int, int]:
+    """The bytes that JAX can still use on the accelerator, and those it can use in all."""
+    _accelerator(device)
+    limit = _memory(device, "bytes_limit")
+    return limit - memory_allocated(device), limit
+
+
+class Event:
+    """A point in time on the accelerator. Recording one waits for all pending work."""
+
+    def __init__(self, enable_timing: bool = False) -> None:
+        self.enable_timing = enable_timing
+        self._seconds: float | None = None
+
+    def record(self) -> None:
+        """Mark the moment at which the work so far is done."""
+        _tape.synchronize()
+        self._seconds = time.perf_counter()
+
+    def synchronize(self) -> None:
+        """Return at once, since `record` has waited."""
+
+    def elapsed_time(self, end_event: Event) -> float:
+        """The milliseconds from this event to a later one."""
+        if not (self.enable_timing and end_event.enable_timing):
+            raise ValueError("Both events must be created with argument 'enable_timing=True'.")
+        if self._seconds is None or end_event._seconds is None:
+            raise ValueError("Both events must be recorded before calculating elapsed time.")
+        return 1000 * (end_event._seconds - self._seconds)
 
 
 def manual_seed(seed: int) -> None:

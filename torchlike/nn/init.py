@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +21,7 @@ __all__ = [
 
 # No normal draw lies this many standard deviations out.
 _FARTHEST_NORMAL = 9
+_ONLY_NEW_NAMES = ("ones_", "trunc_normal_", "zeros_")
 _GAINS = {
     "linear": 1, "conv1d": 1, "conv2d": 1, "conv3d": 1, "conv_transpose1d": 1, "conv_transpose2d": 1,
     "conv_transpose3d": 1, "sigmoid": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4,
@@ -210,3 +214,19 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Gener
     for column in values.T:
         column[array_of(randperm(rows))[: math.ceil(sparsity * rows)]] = 0
     return _set(tensor, values)
+
+
+def _deprecated(fill: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    @functools.wraps(fill)
+    def old_form(*args: Any, **kwargs: Any) -> Tensor:
+        name = fill.__name__
+        warn(f"`nn.init.{name[:-1]}` is now deprecated in favor of `nn.init.{name}`.", FutureWarning)
+        return fill(*args, **kwargs)
+
+    return old_form
+
+
+# The names without an underscore, which older scripts use.
+globals().update(
+    {name[:-1]: _deprecated(globals()[name]) for name in __all__ if name.endswith("_") and name not in _ONLY_NEW_NAMES}
+)

@@ -8,6 +8,7 @@ from ..._ops import normalization as ops
 from ..._tensor.dispatch import call
 from ..._tensor.inplace import write_value
 from ..._tensor.mode import mode
+from ..._tensor.registry import function
 from ..._tensor.tensor import Tensor, value_of
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm"]
@@ -81,6 +82,7 @@ def instance_norm(
     return _channel_norm(input, running_mean, running_var, weight, bias, use_input_stats, momentum, eps, True)
 
 
+@function()
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
@@ -88,6 +90,7 @@ def group_norm(
     return call(ops.group_norm, (input, num_groups, weight, bias, eps))
 
 
+@function()
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -99,6 +102,7 @@ def layer_norm(
     return call(ops.layer_norm, (input, normalized_shape, weight, bias, eps))
 
 
+@function()
 def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:

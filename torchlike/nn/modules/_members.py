@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..._tensor.hooks import RemovableHandle, add_hook
+from ..._tensor.registry import function
 from ..._tensor.tensor import Tensor
 from ..parameter import Buffer, Parameter
 
@@ -34,11 +35,12 @@ def register_module_module_registration_hook(hook: Hook) -> RemovableHandle:
     return add_hook(_REGISTRATION_HOOKS["_modules"], hook)
 
 
+@function("typename")
 def type_name(value: Any) -> str:
-    """How errors name the type of a value."""
+    """How errors name the type of a value. A class or a function goes by its own name."""
     if isinstance(value, Tensor):
         return value.type()
-    kind = type(value)
+    kind = value if hasattr(value, "__qualname__") else type(value)
     return kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
 
 

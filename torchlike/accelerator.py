@@ -1,0 +1,20 @@
+"""The accelerator, whatever its make. Here that is always the device called `cuda`."""
+
+from __future__ import annotations
+
+from ._missing import missing_from as _missing_from
+from ._tensor.device import device as _device
+from .cuda import current_device as current_device_index
+from .cuda import device_count, empty_cache, is_available, max_memory_allocated, memory_allocated, synchronize
+from .cuda import set_device as set_device_index
+
+__all__ = [
+    "current_accelerator", "current_device_index", "device_count", "empty_cache", "is_available",
+    "max_memory_allocated", "memory_allocated", "set_device_index", "synchronize",
+]  # fmt: skip
+__getattr__ = _missing_from(__name__)
+
+
+def current_accelerator(check_available: bool = False) -> _device | None:
+    """The kind of device that JAX runs on, or None if that is the CPU."""
+    return _device("cuda") if is_available() else None
