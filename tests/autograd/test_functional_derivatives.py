@@ -1,5 +1,5 @@
 import pytest
-from oracle import agree, both_raise, check_op, normal
+from oracle import agree, both_raise, check_op, normal, raised
 
 
 def pair(x, y):
@@ -39,3 +39,17 @@ def test_strict_mode_refuses_an_unused_input():
         lambda torch: torch.autograd.functional.jacobian(pair, (torch.ones(3), torch.ones(2)), strict=True),
         "independent of",
     )
+
+
+@pytest.mark.parametrize("slope", [2, 3])
+def test_gradcheck_tells_a_right_backward_from_a_wrong_one(slope):
+    def case(torch):
+        class Twice(torch.autograd.Function):
+            forward = staticmethod(lambda ctx, x: 2 * x)
+            backward = staticmethod(lambda ctx, gradient: slope * gradient)
+
+        x, weight = (torch.randn(2, dtype=torch.float64, requires_grad=True) for _ in range(2))
+        verdict = torch.autograd.gradcheck(lambda x, _: x * Twice.apply(weight), (x, weight), raise_exception=False)
+        return [verdict, x, x.grad, raised(lambda: torch.autograd.gradcheck(Twice.apply, x), "Jacobian mismatch")]
+
+    agree(case)

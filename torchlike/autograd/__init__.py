@@ -3,6 +3,7 @@
 from .._missing import missing_from as _missing_from
 from . import _flags, function, functional, grad_mode
 from ._entry import Variable, backward, grad
+from ._gradcheck import gradcheck
 from .function import Function
 from .grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 
@@ -15,6 +16,7 @@ __all__ = [
     "functional",
     "grad",
     "grad_mode",
+    "gradcheck",
     "inference_mode",
     "no_grad",
     "set_grad_enabled",

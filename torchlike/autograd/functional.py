@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._missing import missing_from as _missing_from
 from .._tensor.registry import FUNCTIONS
 from .._tensor.tensor import Tensor
 from ._entry import grad
 from .grad_mode import enable_grad
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
+__getattr__ = _missing_from(__name__)
 
 Tensors = Tensor | tuple[Tensor, ...]
 
@@ -55,6 +57,14 @@ def _pull_back(
     if strict and (len(live) < len(outputs) or any(gradient is None for gradient in found)):
         raise RuntimeError("An output of the function is independent of an input. This is not allowed in strict mode.")
     return [FUNCTIONS["zeros_like"](x) if g is None else g for x, g in zip(inputs, found, strict=True)]
+
+
+def _blocks(output: Tensor, inputs: Sequence[Tensor], create_graph: bool = False, strict: bool = False) -> list[Tensor]:
+    """The output's Jacobian with respect to each input."""
+    basis = FUNCTIONS["eye"](output.numel(), dtype=output.dtype, device=output.device)
+    rows = [_pull_back([output], inputs, [seed.view(output.shape)], create_graph, strict) for seed in basis]
+    stacks = [FUNCTIONS["stack"](column) for column in zip(*rows, strict=True)]
+    return [stack.reshape(output.shape + stack.shape[1:]) for stack in stacks]
 
 
 @enable_grad()
@@ -107,14 +117,8 @@ def jacobian(
         raise NotImplementedError(f"jacobian(): torchlike has no strategy={strategy!r}")
     tracked = _tracked(inputs, create_graph)
     value = func(*tracked)
-
-    def blocks(output: Tensor) -> Any:
-        basis = FUNCTIONS["eye"](output.numel(), dtype=output.dtype, device=output.device)
-        rows = [_pull_back([output], tracked, [seed.view(output.shape)], create_graph, strict) for seed in basis]
-        stacks = [FUNCTIONS["stack"](column) for column in zip(*rows, strict=True)]
-        return _like(inputs, [stack.reshape(output.shape + stack.shape[1:]) for stack in stacks], create_graph)
-
-    return _like(value, [blocks(output) for output in _listed(value)])
+    rows = [_blocks(output, tracked, create_graph, strict) for output in _listed(value)]
+    return _like(value, [_like(inputs, row, create_graph) for row in rows])
 
 
 class _Gradient:
