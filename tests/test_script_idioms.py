@@ -17,7 +17,21 @@ def compiled_in_place(torch):
     return [model.compile(), model.state_dict()]
 
 
+def sync_batch_norm(torch):
+    nn = torch.nn
+    model = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3, momentum=0.5))
+    weight = model[1].weight
+    model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
+    return [model(torch.randn(4, 2)), model.state_dict(), repr(model), model[1].weight is weight]
+
+
 IDIOMS = {
+    "SyncBatchNorm": sync_batch_norm,
+    "version": lambda torch: [torch.__version__ >= other for other in ("2.9", "2.13", "2.13.1", "10.0", (2, 0), (3,))],
+    "xpu": lambda torch: torch.xpu.is_available(),
+    "import paths": lambda torch: repr(
+        torch.nn.modules.transformer._get_clones(torch.nn.modules.activation.MultiheadAttention(2, 1), 2)
+    ),
     "DataParallel": data_parallel,
     "accelerator": lambda torch: [torch.accelerator.is_available(), torch.accelerator.current_accelerator(True)],
     "apply_": lambda torch: torch.arange(6).view(2, 3).t().apply_(lambda label: {0: 9}.get(label, label)),

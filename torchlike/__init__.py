@@ -14,6 +14,8 @@ from . import (
     testing,
     types,
     utils,
+    version,
+    xpu,
 )
 from ._engine.recompiles import RecompileWarning
 from ._engine.stats import stats
@@ -34,9 +36,7 @@ from .autograd.grad_mode import (
     no_grad,
     set_grad_enabled,
 )
-
-# The release of PyTorch whose API this follows. Libraries choose what to call by it.
-__version__ = "2.13.0"
+from .version import __version__
 
 return_types = _registry.RETURN_TYPES
 globals().update(_registry.FUNCTIONS)

@@ -10,6 +10,7 @@ from ..._tensor.tensor import Tensor
 from .. import functional as F
 from .. import init
 from ..parameter import Parameter
+from .attention import MultiheadAttention as MultiheadAttention  # Where PyTorch keeps it.
 from .module import Module
 
 __all__ = [
