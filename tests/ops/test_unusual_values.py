@@ -98,3 +98,8 @@ def test_refusals_name_the_argument():
     whole = torchlike.ones(1, 1, 3, dtype=torchlike.long)
     with pytest.raises(NotImplementedError, match="int64"):
         torchlike.nn.functional.conv_transpose1d(whole, whole)
+
+
+def test_xlog1py_has_no_gradient_for_a_zero_outside_its_domain():
+    x, y = np.array([[0, 0, 0, 2], [-1, -3, 0.5, 0.5]], "float32")
+    check_op(lambda torch, x, y: torch.special.xlog1py(x, y), x, y)

@@ -31,21 +31,21 @@ def trunc_divide(input: Operand, other: Operand) -> Array:
     return stop_gradient(xp.trunc(quotient(input, other)))
 
 
-def _left_over(function: Any, input: Any, other: Any) -> Any:
+def _left_over(function: Any, divide: Any, input: Any, other: Any) -> Any:
     """A remainder whose gradient for the dividend reads neither operand."""
     return with_tangents(
         lambda t, result, a, b: xp.broadcast_to(t, result.shape),
-        lambda t, result, a, b: -t * xp.round((a - result) / b),
+        lambda t, result, a, b: -t * divide(a, b),
     )(function)(input, other)
 
 
 @op(**_DIVISION)
 def remainder(input: Operand, other: Operand) -> Array:
     """The remainder, with the sign of the divisor."""
-    return _left_over(operator.mod, input, other)
+    return _left_over(operator.mod, floor_divide, input, other)
 
 
 @op(**_DIVISION)
 def fmod(input: Operand, other: Operand) -> Array:
     """The remainder, with the sign of the dividend."""
-    return _left_over(xp.fmod, input, other)
+    return _left_over(xp.fmod, trunc_divide, input, other)

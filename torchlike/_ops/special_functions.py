@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from . import rules
 from .define import Array, Op, Operand, op
+from .tangents import with_tangents
 from .xp import special, xp
 
 
@@ -24,7 +25,14 @@ ndtr = _from_scipy("ndtr", "The standard normal distribution function.")
 ndtri = _from_scipy("ndtri", "The standard normal quantile function.")
 
 
+@with_tangents(
+    lambda t, _, x, y: t * xp.where((x == 0) & (y <= -1), 0, xp.log1p(y)), lambda t, _, x, y: t * (x / (1 + y))
+)
+def _x_log1p_y(x: Array, y: Array) -> Array:
+    return xp.where((x == 0) & ~xp.isnan(y), 0, x * xp.log1p(y))
+
+
 @op(dtype=rules.to_float, name="special_xlog1py", expose="none", pointwise=True)
 def xlog1py(input: Operand, other: Operand) -> Array:
     """`input * log1p(other)`, and 0 where `input` is 0."""
-    return xp.where(xp.isnan(other), other, special("xlog1py")(input, other))
+    return _x_log1p_y(*xp.broadcast_arrays(input, other))
