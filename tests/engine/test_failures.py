@@ -13,7 +13,7 @@ import torchlike as torch
 from torchlike import nn
 from torchlike._engine import program
 from torchlike._engine.location import PACKAGE_FOLDER
-from torchlike._engine.tape import synchronize
+from torchlike._engine.tape import current, synchronize
 from torchlike.nn import functional as F
 
 
@@ -143,3 +143,38 @@ def test_a_missing_feature_is_named():
         torch.sparse_coo_tensor  # noqa: B018
     with pytest.raises(NotImplementedError, match="'mps'"):
         torch.ones(1).to("mps")
+
+
+def test_an_update_through_data_is_undone_and_the_gradient_is_spoilt():
+    w = torch.tensor([1.0, 2.0], requires_grad=True)
+    for _ in range(2):
+        w.data = w.data - torch.autograd.grad(w.square().sum(), w)[0] / 4
+    w.tolist()
+    (slope,) = torch.autograd.grad(w[(w * 90).long()].sum(), w)
+    w.data = w.data - slope
+    with pytest.raises(IndexError, match="index 22 is out of bounds"):
+        w.tolist()
+    assert w.tolist() == [0.25, 0.5]
+    with pytest.raises(IndexError):
+        slope.tolist()
+
+
+def test_a_model_built_after_the_bad_op_keeps_its_initial_weights():
+    w = torch.tensor([1.0, 2.0], requires_grad=True)
+    picked = w[(w * 9).long()]
+    layer = nn.Linear(2, 1)
+    weights = layer.weight.tolist()
+    with pytest.raises(IndexError):
+        picked.tolist()
+    assert layer.weight.tolist() == weights
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_host_writes_do_not_pile_up_behind_pending_work(checked):
+    buffer, w = torch.zeros(1000), torch.ones(2, requires_grad=True)
+    pending = w[w.long()] if checked else w * 1
+    for _ in range(100):
+        buffer += 1
+        buffer[3] = 0
+    assert len(current.tape._journal) <= 1
+    assert pending.tolist() == [1, 1]

@@ -21,6 +21,8 @@ from .value import Cell, Value
 MAX_STEPS = 2048
 MAX_STEPS_WITH_HISTORY = 65536
 MAX_CAPTURED_BYTES = 256 << 20
+# One training step may well run a layer a few times and drop the history, as for a target or a GAN's fakes.
+MAX_DROPPED_HISTORIES = 3
 
 # The owner of a cell that has failed, or that several threads use. Such a cell is never donated.
 _NOBODY = object()
@@ -30,12 +32,16 @@ class _Check(NamedTuple):
     """A test of values made on the device. The step at `position` is the one that it guards."""
 
     position: int
+    tested: Sequence[Cell]
     results: Sequence[Value]
     verdict: Callable[[Sequence[np.ndarray]], Exception | None]
 
 
 class Tape:
     """Pending steps, in the order they were recorded."""
+
+    # Counts the checks of all tapes, so that whoever notes it can tell later whether one has been made since.
+    checks_made = 0
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -48,7 +54,7 @@ class Tape:
         self.mark = 0
         self.updated: set[int] = set()
         self.has_history = False
-        self._tokens: set[Hashable] = set()
+        self._uses: dict[Hashable, list[weakref.ref[Any]]] = {}
         self._captured_bytes = 0
 
     def record(self, kernel: Kernel, inputs: Sequence[Value], numbers: Sequence[Any] = ()) -> list[Value]:
@@ -85,7 +91,8 @@ class Tape:
         """Guard the next step. If `verdict` finds an error in the kernel's results, the run that holds it raises."""
         results = self.record(kernel, inputs, numbers)
         with self.lock:
-            self.checks.append(_Check(len(self.steps), results, verdict))
+            self.checks.append(_Check(len(self.steps), [value.cell for value in inputs], results, verdict))
+            Tape.checks_made += 1
 
     def on_failure(self, owner: object, undo: Callable[[Any, Any], None], state: Any) -> None:
         """Arrange for `undo(owner, state)` if a step recorded so far fails while `owner` is still alive."""
@@ -109,11 +116,18 @@ class Tape:
         if any(id(value.cell) in self.updated for value in inputs):
             self.flush(self.mark)
 
-    def cut_if_repeated(self, token: Hashable) -> None:
-        """Run everything if this token was seen before and no history is kept: an inference loop came round."""
-        if token in self._tokens and not self.has_history:
-            self.flush()
-        self._tokens.add(token)
+    def cut_if_repeated(self, layer: Hashable, tracked: bool) -> list[weakref.ref[Any]]:
+        """Run everything if an inference loop has come round: this layer ran before, and no backward pass will follow.
+
+        Returns a list, to which a `tracked` use adds a weak reference to its history.
+        """
+        uses = self._uses.get(layer)
+        if uses is not None:
+            dropped = len(uses) >= MAX_DROPPED_HISTORIES and uses[0]() is None
+            if dropped if tracked else not self.has_history:
+                self.flush()
+                self._uses.clear()
+        return self._uses.setdefault(layer, [])
 
     def flush(self, upto: int | None = None) -> None:
         """Run the first `upto` steps, or all of them, as one program."""
@@ -148,15 +162,19 @@ class Tape:
     def _verify(self, count: int) -> Exception | None:
         """Wait for the checks that just ran. Undo what followed the first that failed, and return its error."""
         failed = [
-            (check.position, error)
+            (check, error)
             for check in self.checks
             if check.position <= count
             and (error := check.verdict([np.asarray(value.cell.data) for value in check.results]))
         ]
         if not failed:
             return None
-        self._fail(failed[0][1], failed[0][0], [position for position, _ in failed])
-        return failed[0][1]
+        first, error = failed[0]
+        # The guarded op's pullback starts from the same bad values, and not from the op's result.
+        bad = {id(cell) for check, _ in failed for cell in check.tested}
+        steps = enumerate(self.steps[first.position :], first.position)
+        self._fail(error, first.position, [at for at, step in steps if not bad.isdisjoint(map(id, step[1]))])
+        return error
 
     def _fail(self, error: Exception, start: int, positions: Sequence[int]) -> None:
         """Undo every write made after step `start`, and spoil all that depends on the steps at `positions`."""

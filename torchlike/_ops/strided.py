@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex, overload
 
 import jax.numpy as jnp
@@ -20,6 +21,9 @@ class Size(tuple[int, ...]):
 
     __slots__ = ()
 
+    def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size:
+        return super().__new__(cls, map(operator.index, sizes))
+
     def numel(self) -> int:
         """The number of elements in a tensor of this shape."""
         return math.prod(self)
@@ -34,6 +38,9 @@ class Size(tuple[int, ...]):
 
     def __add__(self, other: Any) -> Size:  # type: ignore[override]
         return Size(tuple(self) + other)
+
+    def __radd__(self, other: Any) -> Size:
+        return Size(other + tuple(self))
 
     def __mul__(self, count: SupportsIndex) -> Size:
         return Size(tuple(self) * count)

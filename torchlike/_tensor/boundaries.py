@@ -88,7 +88,7 @@ class Update:
             for counters, count in self._counts:
                 for counter in counters:
                     if counter._layout is counter._storage.layout and not counter._layout.shape:
-                        counter._storage.replace(np.array(count, counter._dtype._numpy))
+                        counter._storage.replace(np.array(count, counter._dtype._numpy), part_of_step=True)
                     else:
                         fill(counter, count, "FillBackward2")
             tape.set_mark(self._values)

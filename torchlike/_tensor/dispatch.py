@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ from .._ops.define import ARRAY, ARRAYS, SCALAR, STATIC, Op
 from .._ops.plan import NumberSlot, Plan, SlotList, TensorSlot
 from .._ops.strided import Layout, contiguous, strided
 from .device import CPU, device
-from .history import Edge, edge_of, link, mask_of, node_type
+from .history import Edge, Node, edge_of, link, mask_of, node_type
 from .mode import mode
 from .tensor import Tensor, array_of, from_array, from_value, new_tensor, snapshot, value_of
 
@@ -175,15 +176,19 @@ def _record(
     values = [value_of(tensor) for tensor in tensors]
     avals = tuple([value.aval for value in values])
     kernel = plan.kernels.get(avals) or plan.kernel(avals)
-    if edges is None and op.heavy:
+    uses = None
+    if op.heavy:
         for tensor in tensors:
             if tensor._storage.weight:
-                tape.cut_if_repeated((kernel, id(tensor._storage)))
+                uses = tape.cut_if_repeated((kernel, id(tensor._storage)), edges is not None)
                 break
     if op.check is not None:
         _check(plan, tensors, values, numbers)
     if edges is not None and _has_float_output(kernel):
-        return _record_with_history(plan, kernel, tensors, values, numbers, place, edges)
+        node, results = _record_with_history(plan, kernel, tensors, values, numbers, place, edges)
+        if uses is not None:
+            uses.append(weakref.ref(node))
+        return results
     return [from_value(value, place) for value in tape.record(kernel, values, numbers)]
 
 
@@ -203,7 +208,7 @@ def _record_with_history(
     numbers: list[Any],
     place: device,
     edges: list[Edge | None],
-) -> list[Tensor]:
+) -> tuple[Node, list[Tensor]]:
     op, tape = plan.op, current.tape
     rule = derivative(kernel, mask_of(edges), op.residuals)
     node = link(node_type(op.grad_name), rule, edges, place, values, numbers)
@@ -231,7 +236,7 @@ def _record_with_history(
     # PyTorch saves the 2 of `x * 2` as a tensor, so that graph too is gone after one backward.
     if guards or node._residuals or (numbers and any(map(min, plan.operand_numbers, rule.needed_numbers))):
         node._frees = True
-    return results
+    return node, results
 
 
 def _check(plan: Plan, tensors: list[Tensor], values: list[Value], numbers: list[Any]) -> None:

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.tape import current, read
+from .._engine.tape import Tape, current, read
 from .._engine.value import Aval, Cell, Value
 from .._ops.strided import Layout, contiguous, host_view
+
+State = tuple[np.ndarray | None, Callable[[], np.ndarray] | None, Cell | None, Value | None]
 
 
 class Storage:
@@ -24,7 +26,7 @@ class Storage:
     yet. That is what makes the graphs of a loop repeat.
     """
 
-    __slots__ = ("__weakref__", "array", "aval", "draw", "exposed", "host", "layout", "value", "weight")
+    __slots__ = ("__weakref__", "_clock", "array", "aval", "draw", "exposed", "host", "layout", "value", "weight")
 
     def __init__(self, aval: Aval, value: Value | None = None, array: np.ndarray | None = None) -> None:
         self.aval = aval
@@ -37,6 +39,7 @@ class Storage:
         self.exposed = False
         # It belongs to a Parameter, so it moves to the device for good once the graph uses it.
         self.weight = False
+        self._clock = Tape.checks_made
 
     def is_shared(self) -> bool:
         """Whether an array outside the library can still see this memory."""
@@ -82,24 +85,33 @@ class Storage:
         self.exposed = True
         return host_view(self.array, layout, offset)
 
+    def _must_remember(self) -> bool:
+        """Whether this is the first host write since a check that may yet fail, to storage older than that check."""
+        if not current.tape.checks or self._clock == Tape.checks_made:
+            return False
+        self._clock = Tape.checks_made
+        return True
+
     def write_on_host(self, layout: Layout, offset: int, values: Any) -> None:
         """Write through a view of host storage."""
-        view = host_view(self._writable(), layout, offset)
-        if not view.flags.writeable:
+        root = self._writable()
+        if not root.flags.writeable:
             raise RuntimeError("This tensor shares the memory of a read-only NumPy array. Write to a .clone() of it.")
-        if current.tape.checks:
-            current.tape.on_failure(self, _rewrite, (layout, offset, view.copy()))
-        view[...] = values
+        if self._must_remember():
+            current.tape.on_failure(self, _rewrite, root.copy())
+        host_view(root, layout, offset)[...] = values
 
-    def replace(self, contents: Value | np.ndarray | Callable[[], np.ndarray]) -> None:
-        """Take new contents: a value, an array that nobody else holds, or a function that makes such an array."""
+    def replace(self, contents: Value | np.ndarray | Callable[[], np.ndarray], part_of_step: bool = False) -> None:
+        """Take new contents: a value, an array that nobody else holds, or a function that makes such an array.
+
+        Host contents that are `part_of_step` go back with the rest if the pending program cannot run.
+        """
         if self.exposed and self.is_shared():
             values = read(contents) if type(contents) is Value else contents() if callable(contents) else contents
             self.write_on_host(self.layout, 0, values)
             return
-        tape, old = current.tape, self.value
-        # Holding the old value stops its memory being reused, so do that only when a check may yet fail.
-        tape.on_failure(self, _restore, (self.array, self.draw, old and old.cell, old if tape.checks else None))
+        if type(contents) is Value or not self.host or part_of_step or self._must_remember():
+            current.tape.on_failure(self, Storage.restore, self.state())
         if type(contents) is Value:
             self.host, self.value, self.array, self.draw = False, contents, None, None
         elif isinstance(contents, np.ndarray):
@@ -107,17 +119,21 @@ class Storage:
         else:
             self.host, self.value, self.array, self.draw = True, None, None, contents  # type: ignore[assignment]
 
+    def state(self) -> State:
+        """What `restore` needs. Holding a value stops its memory being reused, so it does only if a check may fail."""
+        value = self.value
+        return self.array, self.draw, value and value.cell, value if current.tape.checks else None
 
-def _rewrite(storage: Storage, state: tuple[Layout, int, np.ndarray]) -> None:
-    layout, offset, values = state
-    host_view(storage._writable(), layout, offset)[...] = values
+    def restore(self, state: State) -> None:
+        """Go back to an earlier state, unless that was itself never computed. An older one then follows."""
+        array, draw, cell, _ = state
+        value = None if cell is None else cell()
+        if cell is not None and value is None:
+            if cell.data is None:
+                return
+            value = Value(cell.aval, cell.data)
+        self.host, self.value, self.array, self.draw = array is not None or draw is not None, value, array, draw
 
 
-def _restore(storage: Storage, state: tuple[Any, Any, Cell | None, Value | None]) -> None:
-    array, draw, cell, _ = state
-    value = None if cell is None else cell()
-    if cell is not None and value is None:
-        if cell.data is None:
-            return  # An intermediate state. An earlier entry holds the one to go back to.
-        value = Value(cell.aval, cell.data)
-    storage.host, storage.value, storage.array, storage.draw = array is not None or draw is not None, value, array, draw
+def _rewrite(storage: Storage, values: np.ndarray) -> None:
+    storage._writable()[...] = values

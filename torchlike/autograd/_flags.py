@@ -7,12 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from .._engine.location import warn
+from .._engine.tape import current
 from .._tensor import history
 from .._tensor.history import Node, edge_of
 from .._tensor.hooks import RemovableHandle, add_hook
 from .._tensor.mode import mode
 from .._tensor.registry import attribute, both, method
+from .._tensor.storage import Storage
 from .._tensor.tensor import Tensor, alias
+from ._walk import forget_gradient
 
 _LEAVES_ONLY = "you can only change requires_grad flags of leaf variables."
 _USE_DETACH = " This tensor was computed from one that requires grad. To use it as a constant, take its .detach()."
@@ -91,6 +94,7 @@ def _set_grad(self: Tensor, gradient: Tensor | None) -> None:
                 f"attempting to assign a gradient of size '{list(gradient.shape)}' "
                 f"to a tensor of size '{list(self.shape)}'."
             )
+        current.tape.on_failure(self, forget_gradient, None)
     self._grad = gradient
 
 
@@ -162,11 +166,28 @@ def detach_(input: Tensor) -> Tensor:
     return input
 
 
+def _restore_data(tensor: Tensor, saved: tuple[Any, ...]) -> None:
+    reference, aval, state, geometry = saved
+    storage = reference()
+    if storage is None:
+        storage = Storage(aval)
+        storage.weight = tensor._storage.weight
+        storage.restore(state)
+        if storage.value is None and storage.array is None and storage.draw is None:
+            return
+    tensor._storage = storage
+    tensor._layout, tensor._offset, tensor._dtype, tensor._device = geometry
+
+
 def _set_data(self: Tensor, other: Tensor) -> None:
     if not isinstance(other, Tensor):
         raise TypeError(f"Variable data has to be a tensor, but got {type(other).__name__}")
     if self._requires_grad and not other._dtype.is_floating_point:
         raise RuntimeError("data set to a tensor that requires gradients must be floating point or complex dtype")
+    old = self._storage
+    geometry = self._layout, self._offset, self._dtype, self._device
+    if not (old.host and other._storage.host):
+        current.tape.on_failure(self, _restore_data, (weakref.ref(old), old.aval, old.state(), geometry))
     other._storage.weight |= self._storage.weight
     self._storage, self._layout, self._offset = other._storage, other._layout, other._offset
     self._dtype, self._device = other._dtype, other._device

@@ -35,7 +35,8 @@ def _run_tensor_hooks(hooks: Iterable[Callable[..., Any]], gradient: Tensor) -> 
     return gradient
 
 
-def _forget_gradient(tensor: Tensor, _: None) -> None:
+def forget_gradient(tensor: Tensor, _: None) -> None:
+    """Undo the setting of a gradient that came from a step which failed."""
     tensor._grad = None
 
 
@@ -44,7 +45,7 @@ def accumulate(tensor: Tensor, gradient: Tensor, in_place: bool = True) -> None:
     if tensor._grad is None:
         keeps_history = mode.grad and requires_grad(gradient)
         tensor._grad = call(clone, (gradient,)) if keeps_history else snapshot(gradient, tensor._device)
-        current.tape.on_failure(tensor, _forget_gradient, None)
+        current.tape.on_failure(tensor, forget_gradient, None)
     elif in_place and not mode.grad:
         assign(tensor._grad, call(add, (tensor._grad, gradient, None)))
     else:

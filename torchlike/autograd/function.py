@@ -61,7 +61,7 @@ class FunctionCtx(Node):
         """What was passed to `save_for_backward`."""
         if self._saved is None:
             raise RuntimeError(SECOND_BACKWARD)
-        check_guards(self._guards, self.name())
+        check_guards(self._guards, type(self).__name__)
         found = []
         for tensor, index in self._saved:
             if tensor is not None and index is not None:
@@ -108,7 +108,7 @@ class FunctionCtx(Node):
         count = len(self._inputs)
         if len(found) < count or any(extra is not None for extra in found[count:]):
             raise RuntimeError(
-                f"function {self.name()} returned an incorrect number of gradients (expected {count}, got {len(found)})"
+                f"function {type(self).__name__} returned an incorrect number of gradients (expected {count}, got {len(found)})"
             )
         checked = [self._checked(index, gradient) for index, gradient in enumerate(found[:count])]
         return [gradient for gradient, aval in zip(checked, self._inputs, strict=True) if aval is not None]
@@ -119,7 +119,7 @@ class FunctionCtx(Node):
             return None
         if aval is None:
             raise RuntimeError(
-                f"function {self.name()} returned a gradient different than None at position {index + 1}, "
+                f"function {type(self).__name__} returned a gradient different than None at position {index + 1}, "
                 "but the corresponding forward input was not a Variable"
             )
         if not isinstance(gradient, Tensor):
@@ -129,7 +129,7 @@ class FunctionCtx(Node):
         shape, lead = gradient._layout.shape, gradient.ndim - len(aval.shape)
         if lead < 0 or any(want not in (1, got) for want, got in zip(aval.shape, shape[lead:], strict=True)):
             raise RuntimeError(
-                f"Function {self.name()} returned an invalid gradient at index {index} - got {list(shape)} "
+                f"Function {type(self).__name__} returned an invalid gradient at index {index} - got {list(shape)} "
                 f"but expected shape compatible with {list(aval.shape)}"
             )
         if shape != aval.shape:
