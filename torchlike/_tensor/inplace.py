@@ -58,6 +58,19 @@ def _check_no_overlap(target: Tensor) -> None:
         )
 
 
+def check_apart(target: Tensor, source: Tensor) -> None:
+    """Raise if writing the target would change elements of the source before they are read."""
+    mine, theirs = target._layout, source._layout
+    if source._storage is not target._storage or not (mine.dense and theirs.dense and mine.numel and theirs.numel):
+        return
+    same = (mine.strides, mine.numel, target._offset) == (theirs.strides, theirs.numel, source._offset)
+    if not same and -mine.numel < target._offset - source._offset < theirs.numel:
+        raise RuntimeError(
+            "unsupported operation: some elements of the input tensor and the written-to tensor refer to a single "
+            "memory location. Pass a .clone() of the input."
+        )
+
+
 def write_value(target: Tensor, value: Value) -> None:
     """Replace the contents by a value of the same type, and raise the version. History is left alone."""
     storage = target._storage
@@ -100,8 +113,8 @@ def rebase(target: Tensor, edge: Edge) -> None:
     set_edge(base, whole if base._layout is base._storage.layout else strided_edge(base, whole))
 
 
-def assign(target: Tensor, result: Tensor) -> Tensor:
-    """Finish an in-place op whose out-of-place result is given."""
+def assign(target: Tensor, result: Tensor, others: Sequence[Tensor] = ()) -> Tensor:
+    """Finish an in-place op whose out-of-place result is given. `others` are its operands besides the target."""
     if result._layout.shape != target._layout.shape:
         raise RuntimeError(
             f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(result.shape)}"
@@ -117,11 +130,13 @@ def assign(target: Tensor, result: Tensor) -> Tensor:
     _write(target, result)
     if edge is not None:
         if type(edge) is tuple and isinstance(node := edge[0], KernelNode) and target._counter is not None:
-            # The node keeps the old contents itself. What it saved as its result is now the target.
+            # The node keeps the target's old contents itself, but not those of another operand in the same memory.
+            # What it saved as its result is now the target.
+            spoilt = any(other._counter is target._counter for other in others)
             node._guards = [
                 (target._counter, target._counter[0], guard[2]) if guard[0] is result._counter else guard
                 for guard in node._guards
-                if guard[0] is not target._counter
+                if spoilt or guard[0] is not target._counter
             ]
         rebase(target, edge)
     return target
@@ -136,7 +151,11 @@ def _check_castable(result: Tensor, target: Tensor) -> None:
 
 def call_in_place(op: Op, arguments: Sequence[Any]) -> Tensor:
     """Apply an op and write the result to its first argument."""
-    return assign(arguments[0], call(op, arguments))
+    result = call(op, arguments)
+    target, others = arguments[0], [other for other in arguments[1:] if isinstance(other, Tensor)]
+    for other in others if op.pointwise else ():
+        check_apart(target, other)
+    return assign(target, result, others)
 
 
 @functools.cache
@@ -209,7 +228,5 @@ def write_out(name: str, out: Any, result: Any) -> Any:
         )
     _check_castable(result, out)
     if out._layout.shape != result._layout.shape:
-        fresh = call(cast, (result, out._dtype))
-        out._storage, out._layout, out._offset, out._base = fresh._storage, fresh._layout, 0, None
-        return out
+        out.resize_(result._layout.shape)
     return overwrite(out, result if result._dtype is out._dtype else call(cast, (result, out._dtype)), "CopyBackwards")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._engine.tape import current
@@ -13,12 +13,12 @@ from .._tensor.registry import method
 from .._tensor.tensor import Tensor, aval_like
 from ._walk import Walk
 
-Tensors = Tensor | Iterable[Tensor]
+Tensors = Tensor | Iterable[Tensor] | Mapping[str, Tensor]
 Gradients = Tensor | Iterable[Tensor | None] | None
 
 
 def _listed(given: Any) -> list[Any]:
-    return [given] if isinstance(given, Tensor) else list(given)
+    return [given] if isinstance(given, Tensor) else list(given.values() if isinstance(given, Mapping) else given)
 
 
 def _roots(outputs: Sequence[Tensor]) -> list[Edge]:
@@ -122,13 +122,14 @@ def grad(
     allow_unused: bool | None = None,
     is_grads_batched: bool = False,
     materialize_grads: bool = False,
-) -> tuple[Any, ...]:
-    """The gradients of `outputs` with respect to `inputs`. No leaf's `.grad` changes."""
+) -> Any:
+    """The gradients of `outputs` with respect to `inputs`, by name if those are a dict. No leaf's `.grad` changes."""
     if is_grads_batched or not only_inputs:
         name = "is_grads_batched=True" if is_grads_batched else "only_inputs=False"
         raise NotImplementedError(f"torchlike does not implement autograd.grad({name})")
     if materialize_grads and allow_unused is False:
         raise ValueError("Expected allow_unused to be True or not passed when materialize_grads=True, but got: False.")
+    names = list(inputs) if isinstance(inputs, Mapping) else None
     inputs = _listed(inputs)
     targets = _targets(inputs, "grad")
     walk = Walk(create_graph if retain_graph is None else retain_graph, targets, capture=True)
@@ -142,7 +143,7 @@ def grad(
                 f"The differentiated Tensor at index {index} appears to not have been used in the graph. "
                 "Set allow_unused=True to get None for it."
             )
-    return tuple(found)
+    return tuple(found) if names is None else dict(zip(names, found, strict=True))
 
 
 class _TensorInstances(type):
