@@ -9,7 +9,7 @@ from torchlike._ops import conv, conv_lowering
 from torchlike._ops.windows import Slide
 from torchlike._ops.xp import on_host
 
-LOWERINGS = [conv_lowering.native, conv_lowering.matrix_product, conv_lowering.shifted_sum]
+LOWERINGS = [conv_lowering.native, conv_lowering.matrix_product, conv_lowering.gathered_product, conv_lowering.chunked_product, conv_lowering.shifted_sum]
 each_lowering = pytest.mark.parametrize("lowering", LOWERINGS, ids=lambda lowering: lowering.__name__)
 
 

@@ -15,15 +15,20 @@ from typing import Any
 import jax
 
 from .shapes import Shape
-from .windows import Slide, patches, taps
+from .windows import Slide, patches, patches_of_positions, taps
 from .xp import matmul_precision, on_host, xp
 
 Lowering = Callable[[Any, Any, Sequence[Slide], int], Any]
 
-# XLA's CPU convolution, and above all its gradients, fall far behind a matrix product up to this many outputs per map.
-SMALL_MAP = 64
+# XLA's CPU convolution is up to 50 times slower than a matrix product on small maps, and its weight gradient is 2 to 8
+# times slower on all. Up to this many outputs per map, rows are too short to copy quickly unless the batch comes last.
+SMALL_MAP = 16
+CHUNK_ELEMENTS = 1 << 20
+# Sizes of one sample's columns.
+FEW_COLUMN_ELEMENTS = 1 << 13
+MAX_COLUMN_ELEMENTS = 1 << 24
 # Each tap is a slice to trace and compile.
-MAX_TAPS = 49
+MAX_TAPS = 64
 
 
 def native(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
@@ -44,17 +49,50 @@ def _without_idle_taps(weight: Any, slides: Sequence[Slide]) -> tuple[Any, Seque
     return weight[(..., *kept)], shorter
 
 
-def matrix_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
-    """Every window as a column, and one product per group. Its transpose is a product followed by overlap-add."""
-    weight, slides = _without_idle_taps(weight, slides)
-    filters, depth = weight.shape[0], math.prod(weight.shape[1:])
-    places = (*[s.steps for s in slides], x.shape[0])
-    # With the batch last, slices copy whole rows, and the weight, by far the larger operand, needs no transpose.
-    columns = patches(xp.moveaxis(x, 0, -1), 1, slides)
+def _times_columns(weight: Any, columns: Any, groups: int) -> Any:
+    """The product of the filters with (channels, taps, *places), as (filters, *places)."""
+    filters, depth, places = weight.shape[0], math.prod(weight.shape[1:]), columns.shape[2:]
     stack = (groups,) if groups > 1 else ()
     rows, columns = weight.reshape(*stack, filters // groups, depth), columns.reshape(*stack, depth, math.prod(places))
     product = rows @ columns if on_host() else xp.matmul(rows, columns, precision=matmul_precision())
-    return xp.moveaxis(product.reshape(filters, *places), -1, 0)
+    return product.reshape(filters, *places)
+
+
+def matrix_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
+    """Every window as a column, and one product per group. Its transpose is a product followed by overlap-add."""
+    weight, slides = _without_idle_taps(weight, slides)
+    # With the batch last, slices copy whole rows, and the weight, by far the larger operand, needs no transpose.
+    return xp.moveaxis(_times_columns(weight, patches(xp.moveaxis(x, 0, -1), 1, slides), groups), -1, 0)
+
+
+def gathered_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
+    """`matrix_product` with one gather for all the taps. Its rows copy more slowly, but it compiles much sooner."""
+    weight, slides = _without_idle_taps(weight, slides)
+    area = math.prod(s.size for s in slides)
+    rows = xp.moveaxis(x.reshape(*x.shape[:2], area), 0, -1)
+    columns = xp.pad(rows, [(0, 0), (0, 1), (0, 0)]).at[:, patches_of_positions(slides)].get(mode="promise_in_bounds")
+    return xp.moveaxis(_times_columns(weight, columns, groups), -1, 0)
+
+
+def _column_elements(channels: int, slides: Sequence[Slide]) -> int:
+    """The size of one sample's columns."""
+    return channels * math.prod(s.kernel * s.steps for s in slides)
+
+
+def chunked_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
+    """The matrix product for a few samples at a time, so that the columns stay in cache and backward keeps none."""
+
+    def product(samples: Any) -> Any:
+        columns = xp.moveaxis(patches(samples, 2, slides), 0, 2)
+        return xp.moveaxis(_times_columns(weight, columns, groups), 0, 1)
+
+    batch = x.shape[0]
+    fitting = CHUNK_ELEMENTS // max(_column_elements(x.shape[1], slides), 1)
+    if batch <= max(fitting, 1):
+        return product(x)
+    size = next(size for size in range(max(fitting, 1), 0, -1) if batch % size == 0)
+    result = jax.lax.map(jax.checkpoint(product, prevent_cse=False), x.reshape(-1, size, *x.shape[1:]))
+    return result.reshape(batch, *result.shape[2:])
 
 
 def shifted_sum(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
@@ -66,30 +104,29 @@ def shifted_sum(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> An
     return functools.reduce(operator.add, terms).reshape(x.shape[0], filters, *[s.steps for s in slides])
 
 
-def choose(weight_shape: Shape, slides: Sequence[Slide], groups: int, transposed: bool) -> Lowering:
+def choose(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> Lowering:
     """The lowering that should be fastest on this backend."""
     if on_host():
         return matrix_product
     if jax.default_backend() != "cpu":
         return native
-    if all(s.tiles for s in slides) and groups == 1:
-        return matrix_product
-    if math.prod(s.trimmed()[0].kernel for s in slides) > MAX_TAPS:
+    if math.prod(s.trimmed()[0].kernel for s in slides) > MAX_TAPS and not all(s.tiles for s in slides):
         return native
     if groups > 1 and weight_shape[1] == 1:
         return shifted_sum
-    if groups > 1 or math.prod(s.steps for s in slides) <= SMALL_MAP:
-        return matrix_product
-    return matrix_product if transposed and any(s.stride > 1 for s in slides) else native
+    columns = _column_elements(weight_shape[1] * groups, slides)
+    if math.prod(s.steps for s in slides) <= SMALL_MAP:
+        return gathered_product if columns <= FEW_COLUMN_ELEMENTS else matrix_product
+    return chunked_product if columns <= MAX_COLUMN_ELEMENTS else native
 
 
 def convolve(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
     """The convolution of a batch, without bias."""
-    return choose(weight.shape, slides, groups, False)(x, weight, slides, groups)
+    return choose(weight.shape, slides, groups)(x, weight, slides, groups)
 
 
 def convolve_transposed(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
     """The transpose of `convolve`. The slides move over the result, and `x` has one element per step."""
-    lowering = choose(weight.shape, slides, groups, True)
-    result = jax.ShapeDtypeStruct((x.shape[0], weight.shape[1] * groups, *[s.size for s in slides]), x.dtype)
-    return jax.linear_transpose(lambda image: lowering(image, weight, slides, groups), result)(x)[0]
+    lowering = choose(weight.shape, slides, groups)
+    anywhere = xp.zeros((x.shape[0], weight.shape[1] * groups, *[s.size for s in slides]), x.dtype)
+    return jax.vjp(lambda image: lowering(image, weight, slides, groups), anywhere)[1](x)[0]

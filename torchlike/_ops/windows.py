@@ -130,6 +130,17 @@ def patches(x: Any, first: int, slides: Sequence[Slide]) -> Any:
     return x.reshape(*leading, math.prod(s.kernel for s in slides), *[s.steps for s in slides], *trailing)
 
 
+def patches_of_positions(slides: Sequence[Slide]) -> np.ndarray:
+    """Where in the flattened map each (tap, *steps) reads. Padding reads one place past the end."""
+    places, inside = np.zeros((1,), np.int32), np.ones((1,), bool)
+    for s in slides:
+        shape = (-1, *places.shape[1:], s.steps)
+        spread = (s.kernel, *[1] * (places.ndim - 1), s.steps)
+        places = (places[:, None, ..., None] * s.size + s.positions().T.reshape(spread)).reshape(shape)
+        inside = (inside[:, None, ..., None] & s.inside().T.reshape(spread)).reshape(shape)
+    return np.where(inside, places, math.prod(s.size for s in slides)).astype(np.int32)
+
+
 def overlap_add(parts: Any, first: int, slides: Sequence[Slide]) -> Any:
     """The transpose of `patches` over the last dimensions: each element is added to the place it came from."""
     leading = parts.shape[:first]
