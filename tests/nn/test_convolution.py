@@ -9,7 +9,13 @@ from torchlike._ops import conv, conv_lowering
 from torchlike._ops.windows import Slide
 from torchlike._ops.xp import on_host
 
-LOWERINGS = [conv_lowering.native, conv_lowering.matrix_product, conv_lowering.gathered_product, conv_lowering.chunked_product, conv_lowering.shifted_sum]
+LOWERINGS = [
+    conv_lowering.native,
+    conv_lowering.matrix_product,
+    conv_lowering.gathered_product,
+    conv_lowering.chunked_product,
+    conv_lowering.shifted_sum,
+]
 each_lowering = pytest.mark.parametrize("lowering", LOWERINGS, ids=lambda lowering: lowering.__name__)
 
 
@@ -20,6 +26,7 @@ def forced(lowering):
 
     with (
         mock.patch.object(conv_lowering, "choose", choose),
+        mock.patch.object(conv_lowering, "CHUNK_ELEMENTS", 1),
         mock.patch.object(conv.convolution, "plans", {}),
         mock.patch.object(conv.conv_transpose, "plans", {}),
     ):
@@ -93,10 +100,12 @@ def test_dtypes_and_empty_batches():
 
 def test_choice_of_lowering():
     def chosen(size, weight_shape=(8, 8, 3, 3), groups=1):
-        return conv_lowering.choose(weight_shape, [Slide(size, 3, 1, 1, 1, 1)] * 2, groups, False)
+        return conv_lowering.choose(weight_shape, [Slide(size, 3, 1, 1, 1, 1)] * 2, groups)
 
     with mock.patch("jax.default_backend", return_value="cpu"):
-        assert [chosen(224), chosen(2), chosen(32, (8, 1, 3, 3), 8)] == LOWERINGS
+        large = (256, 256, 3, 3)
+    found = [chosen(224, large), chosen(2, large), chosen(4), chosen(28, large), chosen(32, (8, 1, 3, 3), 8)]
+    assert found == LOWERINGS
     with mock.patch("jax.default_backend", return_value="gpu"):
         assert chosen(2) is chosen(32, (8, 1, 3, 3), 8) is conv_lowering.native
 

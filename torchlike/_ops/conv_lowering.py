@@ -15,7 +15,7 @@ from typing import Any
 import jax
 
 from .shapes import Shape
-from .windows import Slide, patches, patches_of_positions, taps
+from .windows import Slide, padded, patches, patches_of_positions, taps
 from .xp import matmul_precision, on_host, xp
 
 Lowering = Callable[[Any, Any, Sequence[Slide], int], Any]
@@ -23,9 +23,11 @@ Lowering = Callable[[Any, Any, Sequence[Slide], int], Any]
 # XLA's CPU convolution is up to 50 times slower than a matrix product on small maps, and its weight gradient is 2 to 8
 # times slower on all. Up to this many outputs per map, rows are too short to copy quickly unless the batch comes last.
 SMALL_MAP = 16
+# A weight up to this size is cheap to transpose.
+SMALL_WEIGHT = 1 << 17
 CHUNK_ELEMENTS = 1 << 20
 # Sizes of one sample's columns.
-FEW_COLUMN_ELEMENTS = 1 << 13
+FEW_COLUMN_ELEMENTS = 1 << 16
 MAX_COLUMN_ELEMENTS = 1 << 24
 # Each tap is a slice to trace and compile.
 MAX_TAPS = 64
@@ -66,12 +68,31 @@ def matrix_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) ->
 
 
 def gathered_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
-    """`matrix_product` with one gather for all the taps. Its rows copy more slowly, but it compiles much sooner."""
+    """Every window as a row, taken by one gather with the channels last. It suits small layers, and compiles fast."""
     weight, slides = _without_idle_taps(weight, slides)
-    area = math.prod(s.size for s in slides)
-    rows = xp.moveaxis(x.reshape(*x.shape[:2], area), 0, -1)
-    columns = xp.pad(rows, [(0, 0), (0, 1), (0, 0)]).at[:, patches_of_positions(slides)].get(mode="promise_in_bounds")
-    return xp.moveaxis(_times_columns(weight, columns, groups), -1, 0)
+    batch, (filters, depth), steps = x.shape[0], weight.shape[:2], [s.steps for s in slides]
+    places = patches_of_positions(slides)
+    pixels = xp.moveaxis(x.reshape(*x.shape[:2], math.prod(x.shape[2:])), 1, -1)
+    # Fused with its neighbours, the gather would work out an index for each element and not for each row.
+    pixels = jax.lax.optimization_barrier(xp.pad(pixels, [(0, 0), (0, 1), (0, 0)]))
+    windows = jax.lax.optimization_barrier(
+        pixels.at[:, places.reshape(len(places), -1).T.ravel()].get(mode="promise_in_bounds")
+    )
+    windows = windows.reshape(batch * math.prod(steps), len(places), groups, depth)
+    kernels = xp.moveaxis(weight.reshape(groups, filters // groups, depth, len(places)), 2, 3)
+    if groups == 1:
+        product = xp.tensordot(windows[:, :, 0], kernels[0], ((1, 2), (1, 2)), precision=matmul_precision())
+    else:
+        product = xp.einsum("ntgc,gftc->ngf", windows, kernels, precision=matmul_precision())
+    return xp.moveaxis(product.reshape(batch, *steps, filters), -1, 1)
+
+
+def _settled(x: Any, slides: Sequence[Slide]) -> tuple[Any, Sequence[Slide]]:
+    """The input padded and held in memory. XLA would otherwise compute the layers before it again for every tap."""
+    if all(s.tiles for s in slides):
+        return x, slides
+    x = jax.lax.optimization_barrier(padded(x, 2, [(s.before, s.after) for s in slides]))
+    return x, [s._replace(size=size, before=0, after=0) for s, size in zip(slides, x.shape[2:], strict=True)]
 
 
 def _column_elements(channels: int, slides: Sequence[Slide]) -> int:
@@ -79,20 +100,29 @@ def _column_elements(channels: int, slides: Sequence[Slide]) -> int:
     return channels * math.prod(s.kernel * s.steps for s in slides)
 
 
-def chunked_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
-    """The matrix product for a few samples at a time, so that the columns stay in cache and backward keeps none."""
+def _in_chunks(convolve: Callable[[Any, Sequence[Slide]], Any], x: Any, slides: Sequence[Slide]) -> Any:
+    """Convolve a few samples at a time, so that their windows stay in cache and backward keeps none of them."""
 
-    def product(samples: Any) -> Any:
-        columns = xp.moveaxis(patches(samples, 2, slides), 0, 2)
-        return xp.moveaxis(_times_columns(weight, columns, groups), 0, 1)
+    def chunk(samples: Any) -> Any:
+        return convolve(*_settled(samples, slides))
 
     batch = x.shape[0]
-    fitting = CHUNK_ELEMENTS // max(_column_elements(x.shape[1], slides), 1)
-    if batch <= max(fitting, 1):
-        return product(x)
-    size = next(size for size in range(max(fitting, 1), 0, -1) if batch % size == 0)
-    result = jax.lax.map(jax.checkpoint(product, prevent_cse=False), x.reshape(-1, size, *x.shape[1:]))
+    fitting = max(CHUNK_ELEMENTS // max(_column_elements(x.shape[1], slides), 1), 1)
+    if batch <= fitting:
+        return chunk(x)
+    size = next(size for size in range(fitting, 0, -1) if batch % size == 0)
+    result = jax.lax.map(jax.checkpoint(chunk, prevent_cse=False), x.reshape(-1, size, *x.shape[1:]))
     return result.reshape(batch, *result.shape[2:])
+
+
+def chunked_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
+    """The matrix product for large maps, whose own rows are long enough to copy quickly."""
+
+    def product(samples: Any, unpadded: Sequence[Slide]) -> Any:
+        columns = xp.moveaxis(patches(samples, 2, unpadded), 0, 2)
+        return xp.moveaxis(_times_columns(weight, columns, groups), 0, 1)
+
+    return _in_chunks(product, x, slides)
 
 
 def shifted_sum(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
@@ -100,8 +130,12 @@ def shifted_sum(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> An
     weight, slides = _without_idle_taps(weight, slides)
     filters = weight.shape[0]
     scales = weight.reshape(groups, filters // groups, -1, *[1] * len(slides))
-    terms = [seen * scales[:, :, tap] for tap, seen in enumerate(taps(x[:, :, None], 3, slides))]
-    return functools.reduce(operator.add, terms).reshape(x.shape[0], filters, *[s.steps for s in slides])
+
+    def total(samples: Any, unpadded: Sequence[Slide]) -> Any:
+        terms = [seen * scales[:, :, tap] for tap, seen in enumerate(taps(samples[:, :, None], 3, unpadded))]
+        return functools.reduce(operator.add, terms).reshape(len(samples), filters, *[s.steps for s in slides])
+
+    return _in_chunks(total, x, slides)
 
 
 def choose(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> Lowering:
@@ -115,8 +149,11 @@ def choose(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> Lowerin
     if groups > 1 and weight_shape[1] == 1:
         return shifted_sum
     columns = _column_elements(weight_shape[1] * groups, slides)
-    if math.prod(s.steps for s in slides) <= SMALL_MAP:
-        return gathered_product if columns <= FEW_COLUMN_ELEMENTS else matrix_product
+    small_map, tiles = math.prod(s.steps for s in slides) <= SMALL_MAP, all(s.tiles for s in slides)
+    if small_map and (tiles or math.prod(weight_shape) > SMALL_WEIGHT):
+        return matrix_product
+    if columns <= FEW_COLUMN_ELEMENTS and not tiles:
+        return gathered_product
     return chunked_product if columns <= MAX_COLUMN_ELEMENTS else native
 
 
