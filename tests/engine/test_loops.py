@@ -79,3 +79,25 @@ def test_random_loops(seed, rolled):
     with compiled():
         agree(run, tol=2e-4)
     assert rolled
+
+
+def test_graphs_that_never_repeat_stop_being_compiled():
+    compiles = []
+
+    def train(torch):
+        coins, layer, losses = random.Random(0), torch.nn.Linear(3, 3), []
+        optimizer = torch.optim.SGD(layer.parameters(), lr=0.1, momentum=0.5)
+        for step in range(18):
+            h = x = torch.tensor(normal(2, 3, seed=step))
+            for _ in range(12):
+                h = layer(h + x if coins.random() < 0.5 else h).tanh()
+            optimizer.zero_grad()
+            loss = (h * (step / 10)).square().mean()
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.item())
+            compiles.append(torchlike.stats()["compiles"])
+        return losses, layer.state_dict()
+
+    agree(train)
+    assert compiles[-1] == compiles[-6]

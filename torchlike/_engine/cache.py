@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import threading
 from collections import OrderedDict
+from dataclasses import dataclass, field
 from typing import Any
 
 from . import recompiles
@@ -18,7 +21,20 @@ MAX_STRUCTURES = 512
 _SPARE_BYTES = 1 << 20
 _SPARE_SHARE = 0.1
 
-_programs: OrderedDict[tuple[Any, ...], dict[Any, Program]] = OrderedDict()
+# In a loop whose graphs seldom repeat, one that comes back within this many runs is compiled all the same.
+_RECURS_WITHIN = 8
+
+
+@dataclass
+class _Entry:
+    """The programs of one structure, by their outputs and dead inputs."""
+
+    variants: dict[Any, Program] = field(default_factory=dict)
+    last_run: float = -math.inf
+
+
+_programs: OrderedDict[tuple[Any, ...], _Entry] = OrderedDict()
+_runs = itertools.count()
 _lock = threading.Lock()
 # Threads that run the same loop wait for one compile.
 _compiling = threading.RLock()
@@ -33,21 +49,23 @@ def _serves(program: Program, graph: Graph) -> bool:
     return waste <= max(_SPARE_BYTES, _SPARE_SHARE * sum(written.values()))
 
 
-def program_for(graph: Graph) -> Program:
-    """A program that computes the graph's outputs, compiled now if need be."""
+def program_for(graph: Graph) -> Program | None:
+    """A program that computes the graph's outputs, compiled now if need be. None if it would not be used again."""
+    run = next(_runs)
     with _lock:
-        variants = _programs.pop(graph.structure, {})
-        _programs[graph.structure] = variants
+        entry = _programs[graph.structure] = _programs.pop(graph.structure, _Entry())
         if len(_programs) > MAX_STRUCTURES:
             _programs.popitem(last=False)
+    recurs, entry.last_run = run - entry.last_run <= _RECURS_WITHIN, run
     key = (tuple(graph.outputs), graph.dead)
-    program = variants.get(key)
+    program = entry.variants.get(key)
     if program is None:
         with _compiling:
-            program = next((other for other in variants.values() if _serves(other, graph)), None)
+            program = next((other for other in entry.variants.values() if _serves(other, graph)), None)
             if program is None:
-                recompiles.note(graph)
+                if recompiles.note_miss(graph, run) and not recurs:
+                    return None
                 program = Program(graph)
                 COUNTS["compiles"] += 1
-            variants[key] = program
+            entry.variants[key] = program
     return program

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from . import stepwise
 from .cache import program_for
 from .graph import Graph
 from .stats import COUNTS
@@ -81,6 +82,9 @@ def prepare(graph: Graph) -> Callable[[], None]:
     with jax.enable_x64(True):
         program = program_for(graph)
         _upload(graph)
+        if program is None:
+            stepwise.compile_kernels(graph)
+            return lambda: stepwise.run_kernels(graph)
     arguments = program.arguments(graph)
     wait(MAX_IN_FLIGHT - 1)
 

@@ -29,7 +29,7 @@ class Kernel:
     the same function on NumPy arrays, for kernels light enough to run there.
     """
 
-    __slots__ = ("call", "derivatives", "host", "inputs", "name", "numbers", "origin", "outputs")
+    __slots__ = ("__weakref__", "call", "derivatives", "host", "inputs", "name", "numbers", "origin", "outputs")
 
     def __init__(
         self,
@@ -56,11 +56,14 @@ class Kernel:
             outputs = [aval_of(out.shape, out.dtype) for out in self.trace().out_avals]
         self.outputs = tuple(outputs)
 
+    def abstract_arguments(self) -> list[jax.ShapeDtypeStruct]:
+        """The types of the arrays, then of the numbers."""
+        return abstract([*self.inputs, *(NUMBER_AVALS[kind] for kind in self.numbers)])
+
     def trace(self) -> Any:
         """The function as a closed jaxpr."""
-        arguments = abstract([*self.inputs, *(NUMBER_AVALS[kind] for kind in self.numbers)])
         with jax.enable_x64(True):
-            return self.call.trace(*arguments).jaxpr
+            return self.call.trace(*self.abstract_arguments()).jaxpr
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(map(repr, self.inputs))})"

@@ -73,7 +73,9 @@ class Evaluation:
         finals = sorted({result % width for result in escaping} - set(stacked))
         carried = list(dict.fromkeys(source for source in sources if type(source) is Carried))
         outside = list(dict.fromkeys(source for source in sources if type(source) is Outside))
-        fixed = {source: self._value(source.slots[0]) for source in outside if len(set(source.slots)) == 1}
+        fixed: dict[Any, Any] = {
+            source: self._value(source.slots[0]) for source in outside if len(set(source.slots)) == 1
+        }
         varying = [source for source in outside if source not in fixed]
         count = sum(len(instruction.kernel.numbers) for instruction in body)
         columns = [[self._values[slot] for slot in source.slots] for source in varying]
@@ -82,18 +84,12 @@ class Evaluation:
         ]
 
         def turn(carry: tuple[list[Any], list[Any]], xs: list[Any]) -> tuple[Any, list[Any]]:
-            before, given = dict(zip(carried, carry[0], strict=True)), fixed | dict(zip(varying, xs, strict=False))
+            given: dict[Any, Any] = dict(zip([*carried, *varying], [*carry[0], *xs], strict=False)) | fixed
             remaining, numbers = iter(sources), iter(xs[len(varying) :])
             results: list[Any] = []
             for instruction in body:
-                arrays = [
-                    results[source.result]
-                    if type(source) is Local
-                    else before[source]
-                    if type(source) is Carried
-                    else given[source]
-                    for source in itertools.islice(remaining, len(instruction.sources))
-                ]
+                needed = itertools.islice(remaining, len(instruction.sources))
+                arrays = [results[source.result] if type(source) is Local else given[source] for source in needed]
                 results += instruction.kernel.call(*arrays, *itertools.islice(numbers, len(instruction.kernel.numbers)))
             after = [results[source.result] for source in carried], [results[result] for result in finals]
             return after, [results[result] for result in stacked]

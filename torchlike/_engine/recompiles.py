@@ -1,22 +1,34 @@
-"""Noticing a loop that keeps compiling, and saying why."""
+"""Noticing a loop that keeps compiling: saying why, and deciding whether compiling it is still worth while."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from types import CodeType
 
 from .graph import Graph
 from .kernel import Kernel
 from .location import Line, user_line, warn
-from .stats import COUNTS
 
-COMPILES_BEFORE_WARNING = 8
+# Time is counted in runs: the graphs that have been handed to the cache.
+MISSES_BEFORE_WARNING = 8
 # Older compiles have paid for themselves, as when a sweep trains one model after another.
-RECENT_EXECUTIONS = 400
+RECENT_RUNS = 400
+# That many misses within so few runs mean that the graphs are not repeating at all.
+RESTLESS_RUNS = 32
 # Graphs that share fewer of their kinds of op than this are different jobs through one line, and not a loop.
 SHARED_OPS = 0.7
 
-# For each line, the execution count at each of its recent compiles, and the kernels of the last one.
-_last: dict[Line, tuple[list[int], list[Kernel]]] = {}
+
+@dataclass
+class _Misses:
+    """When the graphs run from one line missed the cache, the kernels of the last, and those of them all."""
+
+    runs: list[int] = field(default_factory=list)
+    last: list[Kernel] = field(default_factory=list)
+    known: set[Kernel] = field(default_factory=set)
+
+
+_misses: dict[Line, _Misses] = {}
 _warned: set[CodeType] = set()
 
 
@@ -44,18 +56,24 @@ def _cause(before: list[Kernel], now: list[Kernel]) -> str:
     return "the same ops were connected differently, or different results were kept."
 
 
-def note(graph: Graph) -> None:
-    """Count a compile against the user's line, and warn once for each function whose lines compile too often."""
+def note_miss(graph: Graph, run: int) -> bool:
+    """Count a miss against the user's line, and warn once for each function whose lines miss too often.
+
+    Returns whether that line keeps arranging familiar kernels in new ways, as random teacher forcing does.
+    """
     line = user_line()
     kernels = [step[0] for step in graph.steps]
-    earlier, before = _last.get(line, ([], kernels))
+    misses = _misses.setdefault(line, _Misses())
+    before, misses.last = misses.last, kernels
     names, old_names = {kernel.name for kernel in kernels}, {kernel.name for kernel in before}
-    if len(names & old_names) < SHARED_OPS * len(names | old_names):
-        earlier = []
-    now = COUNTS["executions"]
-    recent = [*(when for when in earlier if now - when < RECENT_EXECUTIONS), now]
-    _last[line] = recent, kernels
-    if len(recent) >= COMPILES_BEFORE_WARNING and line.code not in _warned:
+    same_job = len(names & old_names) >= SHARED_OPS * len(names | old_names)
+    misses.runs = [*(when for when in misses.runs if same_job and run - when < RECENT_RUNS), run]
+    familiar = 2 * len(misses.known.intersection(kernels)) > len(set(kernels))
+    misses.known.update(kernels)
+    if len(misses.runs) < MISSES_BEFORE_WARNING:
+        return False
+    if line.code not in _warned:
         _warned.add(line.code)
-        message = f"The loop at {line} keeps recompiling ({len(recent)} times lately), because "
+        message = f"The loop at {line} keeps recompiling ({len(misses.runs)} times lately), because "
         warn(message + _cause(before, kernels), RecompileWarning)
+    return familiar and run - misses.runs[-MISSES_BEFORE_WARNING] < RESTLESS_RUNS

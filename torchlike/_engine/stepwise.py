@@ -1,0 +1,42 @@
+"""Running a graph one kernel at a time, for loops whose graphs never repeat."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import jax
+import numpy as np
+
+from .graph import Graph
+from .kernel import Kernel
+from .stats import COUNTS
+
+_executables: weakref.WeakKeyDictionary[Kernel, Any] = weakref.WeakKeyDictionary()
+
+
+def compile_kernels(graph: Graph) -> None:
+    """Compile each of the graph's kernels that has never run alone."""
+    for kernel, *_ in graph.steps:
+        if kernel not in _executables:
+            _executables[kernel] = kernel.call.lower(*kernel.abstract_arguments()).compile()
+            COUNTS["compiles"] += 1
+
+
+def run_kernels(graph: Graph) -> None:
+    """Fill the graph's output cells. Nothing is donated, and each value is dropped after its last use."""
+    values = {id(cell): cell.data for cell in graph.inputs}
+    last_use = {id(cell): at for at, step in enumerate(graph.steps) for cell in step[1]}
+    last_use.update({id(cell): -1 for cell in graph.outputs.values()})
+    for at, (kernel, sources, numbers, results) in enumerate(graph.steps):
+        scalars: list[Any] = [np.asarray(number, kind) for number, kind in zip(numbers, kernel.numbers, strict=True)]
+        with jax.enable_x64(True):
+            arrays = _executables[kernel](*[values[id(cell)] for cell in sources], *scalars)
+        COUNTS["executions"] += 1
+        values.update({id(cell): array for cell, array in zip(results, arrays, strict=True) if id(cell) in last_use})
+        for cell in sources:
+            if last_use[id(cell)] == at:
+                values.pop(id(cell), None)
+    outputs = jax.block_until_ready([values[id(cell)] for cell in graph.outputs.values()])
+    for cell, array in zip(graph.outputs.values(), outputs, strict=True):
+        cell.data = array
