@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ._functions.products import matmul
+from ._missing import missing_from as _missing_from
 from ._ops import decompositions, matrices, norms
 from ._ops.matrices import LinAlgError
 from ._ops.shapes import Dims, integers
@@ -204,7 +205,4 @@ def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
     return A.diagonal(offset, dim1, dim2)
 
 
-def __getattr__(name: str) -> Any:
-    raise AttributeError(
-        f"module 'torchlike.linalg' has no attribute '{name}': torchlike does not implement torch.linalg.{name}"
-    )
+__getattr__ = _missing_from(__name__)

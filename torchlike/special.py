@@ -1,8 +1,7 @@
 """Special functions. Most are other names for functions of `torchlike` itself."""
 
-from typing import Any as _Any
-
 from . import _functions  # noqa: F401
+from ._missing import missing_from as _missing_from
 from ._ops import special_functions as _ops
 from ._tensor import registry as _registry
 
@@ -17,7 +16,4 @@ globals().update({_name: _registry.FUNCTIONS[_RENAMED.get(_name, _name)] for _na
 globals().update({_name: _registry.lift(getattr(_ops, _name)) for _name in _OWN})
 
 
-def __getattr__(name: str) -> _Any:
-    raise AttributeError(
-        f"module 'torchlike.special' has no attribute '{name}': torchlike does not implement torch.special.{name}"
-    )
+__getattr__ = _missing_from(__name__)

@@ -123,6 +123,8 @@ class TensorType(type):
     place: device
 
     def __call__(cls, *arguments: Any, device: Any = None) -> Tensor:
+        if arguments and isinstance(arguments[0], Tensor) and arguments[0]._dtype is not cls.dtype:
+            raise TypeError(f"expected a tensor of {cls.dtype} (got {arguments[0]._dtype}). Convert it with .to().")
         return legacy_tensor(cls.dtype, arguments, device or cls.place)
 
     def __instancecheck__(cls, instance: Any) -> bool:

@@ -15,7 +15,7 @@ from .._ops.strided import Size, contiguous, strided
 from .._tensor.device import CPU, resolve
 from .._tensor.registry import function, method
 from .._tensor.storage import Storage
-from .._tensor.tensor import Tensor, from_array, new_tensor, placed
+from .._tensor.tensor import Tensor, alias, from_array, new_tensor, placed
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
 
@@ -70,7 +70,10 @@ def _to_array(data: Any, dtype: Any) -> np.ndarray:
         with np.errstate(all="ignore"):
             if isinstance(data, (np.ndarray, np.generic)):
                 return np.array(data, order="C").astype(wanted._numpy, copy=False)
-            return np.array(_without_tensors(data), wanted._numpy, order="C")
+            numbers = _without_tensors(data)
+            if wanted is dtypes.uint8 and inferred is dtypes.int64 and np.abs(numbers).max(initial=0) < 256:
+                return np.array(numbers).astype(np.uint8)  # A negative number wraps, where NumPy refuses it.
+            return np.array(numbers, wanted._numpy, order="C")
     except OverflowError as error:
         raise RuntimeError(f"value cannot be converted to type {wanted._name} without overflow: {error}") from None
     except ValueError as error:
@@ -138,6 +141,8 @@ def legacy_tensor(dtype: dtypes.dtype, arguments: Sequence[Any], device: Any = N
     """What `torch.Tensor(...)` and its typed forms make: from sizes, from data, or as an alias of a tensor."""
     if len(arguments) == 1 and isinstance(arguments[0], Tensor):
         return arguments[0][...]
+    if len(arguments) == 1 and device is None and isinstance(array := arguments[0], np.ndarray):
+        return as_tensor(array, dtype)
     if len(arguments) == 1 and not isinstance(arguments[0], (Size, int, np.integer)):
         if isinstance(arguments[0], float):
             raise TypeError("new(): data must be a sequence (got float)")
@@ -161,3 +166,18 @@ setattr(Tensor, "__new__", staticmethod(_construct))  # noqa: B010
 def new(self: Tensor, *arguments: Any, device: Any = None) -> Tensor:
     """A tensor of this one's dtype and device, from sizes or from data."""
     return legacy_tensor(self._dtype, arguments, device or self._device)
+
+
+@method()
+def as_subclass(self: Tensor, cls: type[Tensor]) -> Tensor:
+    """A view of the whole tensor as an instance of a subclass. Ops on it return plain tensors."""
+    view = self[...]
+    view.__class__ = cls
+    return view
+
+
+def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
+    return alias(data, cls).requires_grad_(require_grad)
+
+
+setattr(Tensor, "_make_subclass", staticmethod(_make_subclass))  # noqa: B010

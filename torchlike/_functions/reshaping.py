@@ -89,7 +89,9 @@ def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
     """The same elements in another shape: a view if the strides allow one, or else a copy."""
     wanted = _resolved(integers(sizes if shape is None else (shape,)), input._layout.numel)
     if _reshaped(input._layout, wanted) is not None:
-        return make_view(input, "ViewBackward0", _viewed, wanted)
+        return make_view(
+            input, "ViewBackward0" if input._layout.contiguous else "ReshapeAliasBackward0", _viewed, wanted
+        )
     result = make_view(input.contiguous(), "UnsafeViewBackward0", _viewed, wanted)
     result._base = None
     return result

@@ -201,12 +201,18 @@ def _write(self: Tensor, subscript: Any, value: Any) -> None:
         (part.fill_ if single else part.copy_)(value)
         return
     *whole, mask = indices
-    if single and mask is not None and mask._dtype in _MASKS and all(item is None for item in whole):
+    one_value = single or value._layout.numel == 1
+    if one_value and mask is not None and mask._dtype in _MASKS and all(item is None for item in whole):
         # One value under one mask is a `where`, whose shape does not depend on the mask's values.
         _check_mask(mask, part, len(whole))
         mask = mask.bool().reshape(*mask.shape, *[1] * (part.ndim - len(whole) - mask.ndim))
-        assign(part, call(masked_fill, (part, mask, value)))
+        assign(part, call(masked_fill, (part, mask, value if single else value.reshape(()))))
     else:
         if single:
             value = value.to(part._dtype) if isinstance(value, Tensor) else new_from_data(value, dtype=part._dtype)
         index_put_(part, indices, value)
+
+
+@method("__delitem__")
+def _delete(self: Tensor, subscript: Any) -> None:
+    raise TypeError("Tensor does not support deleting items")

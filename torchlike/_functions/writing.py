@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._ops.shapes import broadcast
-from .._tensor.inplace import fill, overwrite
+from .._tensor.inplace import check_apart, fill, overwrite
 from .._tensor.registry import both, method
 from .._tensor.tensor import Tensor
 from .ranges import check_fits
@@ -23,6 +23,7 @@ def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
         if (combined := broadcast(shape, src._layout.shape)) != shape:
             raise RuntimeError(f"output with shape {list(shape)} doesn't match the broadcast shape {list(combined)}")
         src = src.expand(shape)
+    check_apart(self, src)
     return overwrite(self, src if src._dtype is self._dtype else src.to(self._dtype), "CopyBackwards")
 
 

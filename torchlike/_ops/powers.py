@@ -24,7 +24,11 @@ def _whole_power(base: Any, exponent: Any) -> Any:
     if base.dtype.kind == "b":
         return base | ~exponent
     # With a negative exponent, only 1 and -1 leave anything when the fraction is dropped.
-    result = xp.power(base, xp.where(exponent < 0, exponent & 1, exponent))
+    left = xp.where(exponent < 0, exponent & 1, exponent)
+    # By squaring, over every bit: JAX's own power looks at the lowest six only.
+    result, square = xp.ones_like(base * left), base
+    for bit in range(8 * base.dtype.itemsize - (base.dtype.kind == "i")):
+        result, square = xp.where(left >> bit & 1, result * square, result), square * square
     return xp.where((exponent < 0) & (xp.abs(base) != 1), 0, result)
 
 

@@ -122,7 +122,7 @@ class Storage:
     def state(self) -> State:
         """What `restore` needs. Holding a value stops its memory being reused, so it does only if a check may fail."""
         value = self.value
-        return self.array, self.draw, value and value.cell, value if current.tape.checks else None
+        return self.array, self.draw, None if value is None else value.cell, value if current.tape.checks else None
 
     def restore(self, state: State) -> None:
         """Go back to an earlier state, unless that was itself never computed. An older one then follows."""

@@ -108,7 +108,8 @@ class FunctionCtx(Node):
         count = len(self._inputs)
         if len(found) < count or any(extra is not None for extra in found[count:]):
             raise RuntimeError(
-                f"function {type(self).__name__} returned an incorrect number of gradients (expected {count}, got {len(found)})"
+                f"function {type(self).__name__} returned an incorrect number of gradients "
+                f"(expected {count}, got {len(found)})"
             )
         checked = [self._checked(index, gradient) for index, gradient in enumerate(found[:count])]
         return [gradient for gradient, aval in zip(checked, self._inputs, strict=True) if aval is not None]

@@ -2,6 +2,7 @@
 
 from typing import Any as _Any
 
+from .._missing import missing_from as _missing_from
 from . import lr_scheduler, swa_utils
 from ._adaptive import Adadelta, Adagrad, RMSprop, Rprop
 from .adam import Adam, Adamax, NAdam, RAdam
@@ -10,8 +11,4 @@ from .lbfgs import LBFGS
 from .optimizer import Optimizer
 from .sgd import ASGD, SGD
 
-
-def __getattr__(name: str) -> _Any:
-    raise AttributeError(
-        f"module 'torchlike.optim' has no attribute '{name}': torchlike does not implement torch.optim.{name}"
-    )
+__getattr__ = _missing_from(__name__)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
+from ..._missing import missing_from as _missing_from
 from ..._ops.weight_norms import norm_except_dim, over_singular_value, power_iteration, with_length
 from ..._tensor.dispatch import call
 from ..._tensor.tensor import Tensor
@@ -104,5 +105,4 @@ def spectral_norm(
     return register_parametrization(module, name, rule)
 
 
-def __getattr__(name: str) -> Any:
-    raise AttributeError(f"module '{__name__}' has no attribute '{name}': torchlike does not implement it")
+__getattr__ = _missing_from(__name__)
