@@ -183,6 +183,9 @@ def test_memory_stays_flat(loop):
         gc.collect()
         return len(current.tape.steps), len(jax.live_arrays()), tracemalloc.get_traced_memory()[0]
 
+    # Work that was left pending, with its history, must not keep a later loop from being cut.
+    kept = F.cross_entropy(model(batch()[0]), batch()[1])
+    kept.backward()
     run(100)
     tracemalloc.start()
     try:

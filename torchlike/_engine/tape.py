@@ -21,8 +21,10 @@ from .value import Cell, Value
 MAX_STEPS = 2048
 MAX_STEPS_WITH_HISTORY = 65536
 MAX_CAPTURED_BYTES = 256 << 20
-# One training step may well run a layer a few times and drop the history, as for a target or a GAN's fakes.
-MAX_DROPPED_HISTORIES = 3
+# One training step may well run a layer a few times without keeping history, as for a target or a GAN's fakes.
+MAX_IDLE_USES = 3
+# A longer loop with history is cut between turns, so that its pieces are alike and share their programs.
+MAX_USES = 1024
 
 # The owner of a cell that has failed, or that several threads use. Such a cell is never donated.
 _NOBODY = object()
@@ -54,7 +56,7 @@ class Tape:
         self.mark = 0
         self.updated: set[int] = set()
         self.has_history = False
-        self._uses: dict[Hashable, list[weakref.ref[Any]]] = {}
+        self._uses: dict[Hashable, list[weakref.ref[Any] | None]] = {}
         self._captured_bytes = 0
 
     def record(self, kernel: Kernel, inputs: Sequence[Value], numbers: Sequence[Any] = ()) -> list[Value]:
@@ -116,17 +118,16 @@ class Tape:
         if any(id(value.cell) in self.updated for value in inputs):
             self.flush(self.mark)
 
-    def cut_if_repeated(self, layer: Hashable, tracked: bool) -> list[weakref.ref[Any]]:
+    def cut_if_repeated(self, layer: Hashable) -> list[weakref.ref[Any] | None]:
         """Run everything if an inference loop has come round: this layer ran before, and no backward pass will follow.
 
-        Returns a list, to which a `tracked` use adds a weak reference to its history.
+        Returns the layer's uses, to which the caller adds a weak reference to its history, or None if it keeps none.
         """
-        uses = self._uses.get(layer)
-        if uses is not None:
-            dropped = len(uses) >= MAX_DROPPED_HISTORIES and uses[0]() is None
-            if dropped if tracked else not self.has_history:
-                self.flush()
-                self._uses.clear()
+        uses = self._uses.get(layer, ())
+        idle = len(uses) >= MAX_IDLE_USES and ((earlier := uses[-MAX_IDLE_USES]) is None or earlier() is None)
+        if idle or len(uses) >= MAX_USES or (uses and not self.has_history):
+            self.flush()
+            self._uses.clear()
         return self._uses.setdefault(layer, [])
 
     def flush(self, upto: int | None = None) -> None:

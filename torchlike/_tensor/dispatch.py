@@ -176,19 +176,19 @@ def _record(
     values = [value_of(tensor) for tensor in tensors]
     avals = tuple([value.aval for value in values])
     kernel = plan.kernels.get(avals) or plan.kernel(avals)
-    uses = None
+    uses: list[Any] = []
     if op.heavy:
         for tensor in tensors:
             if tensor._storage.weight:
-                uses = tape.cut_if_repeated((kernel, id(tensor._storage)), edges is not None)
+                uses = tape.cut_if_repeated((kernel, id(tensor._storage)))
                 break
     if op.check is not None:
         _check(plan, tensors, values, numbers)
     if edges is not None and _has_float_output(kernel):
         node, results = _record_with_history(plan, kernel, tensors, values, numbers, place, edges)
-        if uses is not None:
-            uses.append(weakref.ref(node))
+        uses.append(weakref.ref(node))
         return results
+    uses.append(None)
     return [from_value(value, place) for value in tape.record(kernel, values, numbers)]
 
 
