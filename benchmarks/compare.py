@@ -21,6 +21,7 @@ JOBS = [
     "resnet_transfer.py --train head",
     "resnet_transfer.py --train layer4",
     "resnet_transfer.py --train all",
+    "bert_unfreeze.py --train top2",
     "bert_unfreeze.py --fixed-length --train top2",
     "bert_unfreeze.py --fixed-length --train all",
     "gpt_lora.py",
