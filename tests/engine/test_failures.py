@@ -93,33 +93,32 @@ def test_a_program_that_cannot_run_loses_nothing(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_ctrl_c_at_any_line_leaves_a_whole_step():
+def test_ctrl_c_at_any_moment_leaves_a_whole_step():
     states = [after(steps) for steps in (1, 2, 3)]
     remaining = 0
 
     def interrupt_later(frame, event, argument):
         nonlocal remaining
-        # A trace function also runs while a generator is being closed, where no real signal is handled.
-        if not frame.f_code.co_filename.startswith(PACKAGE_FOLDER) or frame.f_code.co_name == "<genexpr>":
-            return None
-        remaining -= 1
-        if remaining == 0:
-            os.kill(os.getpid(), signal.SIGINT)
-        return interrupt_later
+        # Python handles signals as a function starts and after a built-in returns, but not as a generator is closed.
+        ours = frame.f_code.co_filename.startswith(PACKAGE_FOLDER) and frame.f_code.co_name != "<genexpr>"
+        if ours and event in ("call", "c_return"):
+            remaining -= 1
+            if remaining == 0:
+                os.kill(os.getpid(), signal.SIGINT)
 
     outcomes = set()
-    for moment in range(1, 100_000, 61):
+    for moment in range(1, 100_000, 17):
         job = Job()
         job.step().item()
         remaining = moment
-        sys.settrace(interrupt_later)
+        sys.setprofile(interrupt_later)
         try:
             job.step().item()
             break
         except KeyboardInterrupt:
             pass
         finally:
-            sys.settrace(None)
+            sys.setprofile(None)
         assert torch.is_grad_enabled()
         done = int(job.optimizer.state[job.model[0].weight]["step"])
         assert_same(states[done - 1], job.state())
