@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 import threading
-from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,7 +32,7 @@ class _Entry:
     last_run: float = -math.inf
 
 
-_programs: OrderedDict[tuple[Any, ...], _Entry] = OrderedDict()
+_programs: dict[tuple[Any, ...], _Entry] = {}
 _runs = itertools.count()
 _lock = threading.Lock()
 # Threads that run the same loop wait for one compile.
@@ -53,9 +52,11 @@ def program_for(graph: Graph) -> Program | None:
     """A program that computes the graph's outputs, compiled now if need be. None if it would not be used again."""
     run = next(_runs)
     with _lock:
-        entry = _programs[graph.structure] = _programs.pop(graph.structure, _Entry())
-        if len(_programs) > MAX_STRUCTURES:
-            _programs.popitem(last=False)
+        entry = _programs.get(graph.structure)
+        if entry is None:
+            if len(_programs) >= MAX_STRUCTURES:
+                del _programs[min(_programs.items(), key=lambda item: item[1].last_run)[0]]
+            entry = _programs[graph.structure] = _Entry()
     recurs, entry.last_run = run - entry.last_run <= _RECURS_WITHIN, run
     key = (tuple(graph.outputs), graph.dead)
     program = entry.variants.get(key)

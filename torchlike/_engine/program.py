@@ -14,6 +14,9 @@ from .kernel import abstract
 from .lowering import Evaluation
 from .value import Aval, aval_of
 
+# Without this analysis, XLA copies each weight that backward reads and the optimizer then overwrites.
+COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_copy_insertion_use_region_analysis": True}
+
 
 def _donations(code: Sequence[Instruction], graph: Graph) -> dict[int, int]:
     """Pair outputs with the dead inputs whose memory they take over: those of the same step and type, in order."""
@@ -61,7 +64,8 @@ class Program:
             # The extra output is never donated, so it can be waited on to learn that the run has finished.
             return [*results, jnp.zeros((), bool)]
 
-        self._executable = jax.jit(step, donate_argnums=range(len(pairs))).lower(*abstract(avals)).compile()
+        lowered = jax.jit(step, donate_argnums=range(len(pairs))).lower(*abstract(avals))
+        self._executable = lowered.compile(COMPILER_OPTIONS)
 
     def arguments(self, graph: Graph) -> list[Any]:
         """The graph's inputs and numbers, in the order that the executable takes them."""

@@ -61,17 +61,25 @@ class Tape:
 
     def record(self, kernel: Kernel, inputs: Sequence[Value], numbers: Sequence[Any] = ()) -> list[Value]:
         """Add a step and return its outputs. Computes nothing, unless the tape is full."""
-        cells = [value.cell for value in inputs]
-        for cell in cells:
+        cells = []
+        for value in inputs:
+            cells.append(cell := value.cell)
             if cell.tape is not self:
                 self._adopt(cell)
+        if len(self.steps) >= MAX_STEPS or self._captured_bytes > MAX_CAPTURED_BYTES:
+            self._make_room()
+        outputs, results = [], []
+        for aval in kernel.outputs:
+            outputs.append(value := Value(aval, None, self))
+            results.append(value.cell)
+        with self.lock:
+            self.steps.append((kernel, cells, numbers, results))
+        return outputs
+
+    def _make_room(self) -> None:
         limit = MAX_STEPS_WITH_HISTORY if self.has_history else MAX_STEPS
         if len(self.steps) >= limit or self._captured_bytes > MAX_CAPTURED_BYTES:
             self.flush(self.mark or None)
-        outputs = [Value(aval, None, self) for aval in kernel.outputs]
-        with self.lock:
-            self.steps.append((kernel, cells, numbers, [value.cell for value in outputs]))
-        return outputs
 
     def _adopt(self, cell: Cell) -> None:
         if cell.tape is None:

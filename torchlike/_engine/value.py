@@ -10,15 +10,16 @@ import numpy as np
 
 
 class Aval:
-    """A shape and a dtype. Instances are interned, so identity is equality."""
+    """A shape and a dtype. Instances are interned, so identity is equality. `memo` is for the layers above."""
 
-    __slots__ = ("dtype", "nbytes", "shape", "size")
+    __slots__ = ("dtype", "memo", "nbytes", "shape", "size")
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.shape = shape
         self.dtype = dtype
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
+        self.memo: Any = None
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"

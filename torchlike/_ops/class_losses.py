@@ -128,9 +128,8 @@ def weight_like_input(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dty
     return wanted
 
 
-_label_loss = functools.partial(
-    loss_op, dtype=weight_like_input, grad_name="NllLossBackward0", check=Check(("target",), _labels_in_range)
-)
+_LABELS_EXIST = Check(("target",), _labels_in_range, lambda input, *_: input.shape[len(input.shape) > 1])
+_label_loss = functools.partial(loss_op, dtype=weight_like_input, grad_name="NllLossBackward0", check=_LABELS_EXIST)
 
 
 @_label_loss()

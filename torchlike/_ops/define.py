@@ -53,11 +53,13 @@ class Check:
     """A test of the values of the parameters named in `reads`. It may look only at the shapes of the others.
 
     `conditions` takes any of the op's parameters, by name. Host values are tested at once, and values made on the
-    device when their program runs.
+    device when their program runs. For indices, `bound` takes the types of the op's tensors, and gives a number below
+    which all that are not negative pass.
     """
 
     reads: tuple[str, ...]
     conditions: Callable[..., Sequence[Condition]]
+    bound: Callable[..., int] | None = None
 
 
 @dataclass(eq=False)

@@ -26,7 +26,7 @@ def _rows_exist(input: Array, weight: Array) -> list[Condition]:
     return [Condition((input >= 0) & (input < count), IndexError, message, input)]
 
 
-_ROWS_EXIST = Check(("input",), _rows_exist)
+_ROWS_EXIST = Check(("input",), _rows_exist, lambda _, weight, *others: weight.shape[0])
 
 
 @with_tangents(lambda tangent, _, x, factor: tangent * factor, lambda tangent, result, *_: xp.zeros_like(result))

@@ -6,7 +6,8 @@ import dis
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,18 +19,22 @@ from .define import ARRAY, ARRAYS, OPERAND, SCALAR, Condition, Op
 from .shapes import broadcast
 from .xp import backend, xp
 
+# Python scans this many numbers sooner than NumPy starts a reduction.
+_FEW = 256
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
 
-class TensorSlot(NamedTuple):
-    """Stands for a tensor argument."""
+@dataclass(frozen=True, eq=False)
+class TensorSlot:
+    """Stands for a tensor argument. There is one of each kind, so identity is equality."""
 
     dtype: dtypes.dtype
     zero_dim: bool
 
 
-class NumberSlot(NamedTuple):
-    """Stands for a number that is an input of the program."""
+@dataclass(frozen=True, eq=False)
+class NumberSlot:
+    """Stands for a number that is an input of the program. There is one of each type."""
 
     type: type
 
@@ -70,6 +75,8 @@ class Plan:
         self.op = op
         self.template = template
         self.kernels: dict[tuple[Aval, ...], Kernel] = {}
+        # For the layer above: how each kernel is recorded under each trainable mask.
+        self.tracked: dict[Any, Any] = {}
         self._check_kernels: dict[tuple[Aval, ...], tuple[Kernel, list[tuple[type[Exception], str]]]] = {}
         slots: list[tuple[str, int, Any]] = [
             (name, kind, slot)
@@ -163,6 +170,17 @@ class Plan:
         count, conditions = len(self._tensor_casts), self.op.check.conditions
         named = dict(zip(self.op.parameters, self._arguments(inputs[:count], inputs[count:]), strict=True))
         return conditions(*[named[name] for name in _parameter_names(conditions)])
+
+    def surely_passes(self, values: np.ndarray, avals: Sequence[Aval]) -> bool:
+        """Whether the only checked operand holds indices from 0 to the check's `bound`, which is quick to see."""
+        assert self.op.check is not None
+        bound = self.op.check.bound
+        if bound is None or values.dtype.kind != "i" or not values.size:
+            return False
+        if values.size > _FEW:
+            return bool(values.min() >= 0 and values.max() < bound(*avals))
+        listed = values.ravel().tolist()
+        return bool(min(listed) >= 0 and max(listed) < bound(*avals))
 
     def check_on_host(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> None:
         """Test the values now. Arguments that the check does not read may be given as avals."""

@@ -11,12 +11,12 @@ import numpy as np
 
 from .._engine.interrupts import uninterrupted
 from .._engine.tape import current
-from .._engine.value import Value
+from .._engine.value import Value, constant
 from .._ops.define import Op
 from .dispatch import record_without_history
 from .inplace import check_editable, fill, write_value
 from .mode import mode
-from .storage import Storage
+from .storage import Storage, replace_together
 from .tensor import Tensor
 
 
@@ -54,6 +54,22 @@ def step_ends(parameters: Iterable[Tensor]) -> None:
     current.tape.set_mark([value for value in values if value is not None and value.cell.data is None])
 
 
+def _is_whole(tensor: Tensor) -> bool:
+    storage = tensor._storage
+    return tensor._layout is storage.layout and not storage.exposed
+
+
+def _set_counts(counters: Sequence[Tensor], count: int) -> None:
+    array = np.array(count, np.float32)
+    value, storages = constant(array), []
+    for counter in counters:
+        if counter._storage.aval is value.aval and _is_whole(counter):
+            storages.append(counter._storage)
+        else:
+            fill(counter, count, "FillBackward2")
+    replace_together(storages, [value] * len(storages), array)
+
+
 class Update:
     """An optimizer step: ops whose results replace the contents of tensors, all of them or none."""
 
@@ -83,13 +99,16 @@ class Update:
         tape = current.tape
         with uninterrupted():
             tape.on_failure(owner, undo, finish())
+            storages, values = [], []
             for target, value in zip(self._targets, self._values, strict=True):
-                write_value(target, value)
+                if _is_whole(target) and target._counter is not None:
+                    storages.append(target._storage)
+                    values.append(value)
+                    target._counter[0] += 1
+                else:
+                    write_value(target, value)
+            replace_together(storages, values)
             for counters, count in self._counts:
-                for counter in counters:
-                    if counter._layout is counter._storage.layout and not counter._layout.shape:
-                        counter._storage.replace(np.array(count, counter._dtype._numpy), part_of_step=True)
-                    else:
-                        fill(counter, count, "FillBackward2")
+                _set_counts(counters, count)
             tape.set_mark(self._values)
         self._targets, self._values, self._counts = [], [], []

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.derivative import derivative
+from .._engine.derivative import Mask, derivative
 from .._engine.kernel import Kernel
 from .._engine.location import Line, user_line
-from .._engine.tape import current
+from .._engine.tape import Tape, current
 from .._engine.value import Value
 from .._ops import dtypes
 from .._ops.define import ARRAY, ARRAYS, SCALAR, STATIC, Op
 from .._ops.plan import NumberSlot, Plan, SlotList, TensorSlot
 from .._ops.strided import Layout, contiguous, strided
 from .device import CPU, device
-from .history import Edge, Node, edge_of, link, mask_of, node_type
+from .history import Edge, KernelNode, edge_of, link, mask_of, node_type
 from .mode import mode
 from .tensor import Tensor, array_of, from_array, from_value, new_tensor, snapshot, value_of
 
@@ -173,9 +173,11 @@ def _record(
     op, tape = plan.op, current.tape
     if tape.updated and (op.heavy or edges is not None):
         tape.cut_if_updated([t._storage.value for t in tensors if t._storage.value is not None])
-    values = [value_of(tensor) for tensor in tensors]
-    avals = tuple([value.aval for value in values])
-    kernel = plan.kernels.get(avals) or plan.kernel(avals)
+    values, avals = [], []
+    for tensor in tensors:
+        values.append(value := value_of(tensor))
+        avals.append(value.aval)
+    kernel = plan.kernels.get(key := tuple(avals)) or plan.kernel(key)
     uses: list[Any] = []
     if op.heavy:
         for tensor in tensors:
@@ -184,37 +186,38 @@ def _record(
                 break
     if op.check is not None:
         _check(plan, tensors, values, numbers)
-    if edges is not None and _has_float_output(kernel):
-        node, results = _record_with_history(plan, kernel, tensors, values, numbers, place, edges)
-        uses.append(weakref.ref(node))
-        return results
+    if edges is not None:
+        mask = mask_of(edges)
+        form = plan.tracked.get((kernel, mask)) or plan.tracked.setdefault((kernel, mask), _Tracked(plan, kernel, mask))
+        if form.rule is not None:
+            node = link(form.node_type, form.rule, edges, place, values, numbers)
+            uses.append(weakref.ref(node))
+            return form.record(node, tape, tensors, values)
     uses.append(None)
     return [from_value(value, place) for value in tape.record(kernel, values, numbers)]
 
 
-@functools.cache
-def _has_float_output(kernel: Kernel) -> bool:
-    kinds = [dtypes.from_numpy(aval.dtype) for aval in kernel.outputs]
-    if any(kind.is_complex for kind in kinds):
-        raise NotImplementedError(f"{kernel.name}: torchlike has no autograd for complex tensors")
-    return any(kind.is_floating_point for kind in kinds)
+class _Tracked:
+    """How a kernel is recorded with history, under one trainable mask. `rule` is None if no result can have any."""
 
+    def __init__(self, plan: Plan, kernel: Kernel, mask: Mask) -> None:
+        op = plan.op
+        kinds = [dtypes.from_numpy(aval.dtype) for aval in kernel.outputs]
+        if any(kind.is_complex for kind in kinds):
+            raise NotImplementedError(f"{kernel.name}: torchlike has no autograd for complex tensors")
+        self.rule = derivative(kernel, mask, op.residuals) if any(kind.is_floating_point for kind in kinds) else None
+        if self.rule is not None:
+            self.node_type = node_type(op.grad_name)
+            self._guarded = [at for at in self.rule.needs if plan.guarded[at]]
+            self._guards_results = op.saves != "inputs"
+            # PyTorch saves the 2 of `x * 2` as a tensor, so that graph too is gone after one backward.
+            self._saves_numbers = any(map(min, plan.operand_numbers, self.rule.needed_numbers))
 
-def _record_with_history(
-    plan: Plan,
-    kernel: Kernel,
-    tensors: list[Tensor],
-    values: list[Value],
-    numbers: list[Any],
-    place: device,
-    edges: list[Edge | None],
-) -> tuple[Node, list[Tensor]]:
-    op, tape = plan.op, current.tape
-    rule = derivative(kernel, mask_of(edges), op.residuals)
-    node = link(node_type(op.grad_name), rule, edges, place, values, numbers)
-    node._guards = guards = []
-    for at in rule.needs:
-        if plan.guarded[at]:
+    def record(self, node: KernelNode, tape: Tape, tensors: list[Tensor], values: list[Value]) -> list[Tensor]:
+        """Record the forward pass, and give its results the node as their history."""
+        rule, place = node._derivative, node._device
+        node._guards = guards = []
+        for at in self._guarded:
             counter = tensors[at]._counter
             if counter is None:
                 raise RuntimeError(
@@ -222,31 +225,32 @@ def _record_with_history(
                     "use a .clone() of it, or make it under no_grad() instead."
                 )
             guards.append((counter, counter[0], values[at].aval))
-    outputs = tape.record(rule.forward, values, numbers)
-    tape.has_history = True
-    node._residuals = outputs[len(kernel.outputs) :]
-    results = []
-    for index, (value, floating) in enumerate(zip(outputs, rule.floats, strict=False)):
-        result = from_value(value, place)
-        if floating:
-            result._edge, result._requires_grad = (node, index), True
-            if op.saves != "inputs" and result._counter is not None:
-                guards.append((result._counter, 0, value.aval))
-        results.append(result)
-    # PyTorch saves the 2 of `x * 2` as a tensor, so that graph too is gone after one backward.
-    if guards or node._residuals or (numbers and any(map(min, plan.operand_numbers, rule.needed_numbers))):
-        node._frees = True
-    return node, results
+        outputs = tape.record(rule.forward, values, node._numbers)
+        tape.has_history = True
+        results = []
+        for index, floating in enumerate(rule.floats):
+            results.append(result := from_value(outputs[index], place))
+            if floating:
+                result._edge, result._requires_grad = (node, index), True
+                if self._guards_results and result._counter is not None:
+                    guards.append((result._counter, 0, outputs[index].aval))
+        if len(outputs) > len(results):
+            node._residuals, node._frees = outputs[len(results) :], True
+        elif guards or self._saves_numbers:
+            node._frees = True
+        return results
 
 
 def _check(plan: Plan, tensors: list[Tensor], values: list[Value], numbers: list[Any]) -> None:
+    arrays: list[Any] = [value.aval for value in values]
     if all(tensors[at]._storage.host for at in plan.checked):
-        arrays: list[Any] = [value.aval for value in values]
+        if len(plan.checked) == 1 and plan.surely_passes(array_of(tensors[plan.checked[0]]), arrays):
+            return
         for at in plan.checked:
             arrays[at] = array_of(tensors[at])
         plan.check_on_host(arrays, numbers)
     else:
-        kernel, errors = plan.check_kernel(tuple([value.aval for value in values]))
+        kernel, errors = plan.check_kernel(tuple(arrays))
         verdict = functools.partial(_verdict, errors, user_line())
         current.tape.check(kernel, [values[at] for at in plan.checked], numbers, verdict)
 

@@ -36,6 +36,8 @@ class Node:
     """
 
     __slots__ = ("__weakref__", "_device", "_edges", "_extras", "_order", "_outputs")
+    # Whether recording `_pullback` is all that `_pull` does, so that a walk may pass bare values through the node.
+    _is_plain = False
 
     def _begin(self, edges: Sequence[Edge | None], outputs: Sequence[Aval], place: device) -> None:
         self._edges = edges
@@ -119,6 +121,7 @@ class KernelNode(Node):
     """The node of a recorded kernel. It holds only the values that the pullback needs."""
 
     __slots__ = ("_derivative", "_frees", "_guards", "_numbers", "_residuals", "_saved")
+    _is_plain = True
     _derivative: Derivative
     _saved: list[Value] | None
     _residuals: Sequence[Value]
@@ -127,19 +130,28 @@ class KernelNode(Node):
     _frees: bool
 
     def _pull(self, gradients: Sequence[Tensor | None], create_graph: bool) -> Sequence[Tensor | None]:
+        cotangents = [None if gradient is None else value_of(gradient) for gradient in gradients]
+        if create_graph:
+            kernel, inputs = self._pullback(cotangents, False)
+            found = iter(self._pull_with_history(kernel, inputs, [given for given in gradients if given is not None]))
+        else:
+            values = current.tape.record(*self._pullback(cotangents, True), self._numbers)
+            found = iter([from_value(value, self._device) for value in values])
+        return [next(found) if trainable else None for trainable in self._derivative.mask]
+
+    def _pullback(self, cotangents: Sequence[Value | None], residuals: bool) -> tuple[Kernel, list[Value]]:
+        """The kernel that gives the gradients of the trainable inputs, and what it takes."""
         if self._saved is None:
             raise RuntimeError(SECOND_BACKWARD)
-        check_guards(self._guards, type(self).__name__)
-        rule = self._derivative
-        given = [gradient for gradient in gradients if gradient is not None]
-        kernel = rule.pullback(tuple([gradient is not None for gradient in gradients]), not create_graph)
-        cotangents = [value_of(gradient) for gradient in given]
-        if create_graph:
-            found = iter(self._pull_with_history(kernel, [*self._saved, *cotangents], given))
-        else:
-            values = current.tape.record(kernel, [*self._saved, *self._residuals, *cotangents], self._numbers)
-            found = iter([from_value(value, self._device) for value in values])
-        return [next(found) if trainable else None for trainable in rule.mask]
+        if self._guards:
+            check_guards(self._guards, type(self).__name__)
+        inputs = [*self._saved, *self._residuals] if residuals else [*self._saved]
+        present = []
+        for cotangent in cotangents:
+            present.append(cotangent is not None)
+            if cotangent is not None:
+                inputs.append(cotangent)
+        return self._derivative.pullback(tuple(present), residuals), inputs
 
     def _pull_with_history(self, kernel: Kernel, inputs: list[Value], given: list[Tensor]) -> list[Tensor]:
         results = [from_value(value, self._device) for value in current.tape.record(kernel, inputs, self._numbers)]
@@ -164,6 +176,7 @@ class _PullbackNode(KernelNode):
     """A pullback that is itself differentiated. An input that the gradients in use ignore gets None, not zeros."""
 
     __slots__ = ()
+    _is_plain = False
 
     def _pull(self, gradients: Sequence[Tensor | None], create_graph: bool) -> Sequence[Tensor | None]:
         used = _cached_arguments_used(self._derivative.kernel, tuple(gradient is not None for gradient in gradients))

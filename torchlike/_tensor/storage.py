@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._engine.tape import Tape, current, read
 from .._engine.value import Aval, Cell, Value
+from .._ops import dtypes
 from .._ops.strided import Layout, contiguous, host_view
 
 State = tuple[np.ndarray | None, Callable[[], np.ndarray] | None, Cell | None, Value | None]
@@ -26,11 +27,17 @@ class Storage:
     yet. That is what makes the graphs of a loop repeat.
     """
 
-    __slots__ = ("__weakref__", "_clock", "array", "aval", "draw", "exposed", "host", "layout", "value", "weight")
+    __slots__ = (
+        "__weakref__", "_clock", "array", "aval", "draw", "dtype", "exposed", "host", "layout", "value", "weight",
+    )  # fmt: skip
+    layout: Layout
+    dtype: dtypes.dtype
 
     def __init__(self, aval: Aval, value: Value | None = None, array: np.ndarray | None = None) -> None:
         self.aval = aval
-        self.layout: Layout = contiguous(aval.shape)
+        if aval.memo is None:
+            aval.memo = contiguous(aval.shape), dtypes.from_numpy(aval.dtype)
+        self.layout, self.dtype = aval.memo
         self.value = value
         self.array = array
         self.draw: Callable[[], np.ndarray] | None = None
@@ -101,17 +108,14 @@ class Storage:
             current.tape.on_failure(self, _rewrite, root.copy())
         host_view(root, layout, offset)[...] = values
 
-    def replace(self, contents: Value | np.ndarray | Callable[[], np.ndarray], part_of_step: bool = False) -> None:
-        """Take new contents: a value, an array that nobody else holds, or a function that makes such an array.
-
-        Host contents that are `part_of_step` go back with the rest if the pending program cannot run.
-        """
+    def replace(self, contents: Value | np.ndarray | Callable[[], np.ndarray]) -> None:
+        """Take new contents: a value, an array that nobody else holds, or a function that makes such an array."""
         if self.exposed and self.is_shared():
             values = read(contents) if type(contents) is Value else contents() if callable(contents) else contents
             self.write_on_host(self.layout, 0, values)
             return
-        if type(contents) is Value or not self.host or part_of_step or self._must_remember():
-            current.tape.on_failure(self, Storage.restore, self.state())
+        if type(contents) is Value or not self.host or self._must_remember():
+            current.tape.on_failure(self, Storage.restore, self.state(current.tape))
         if type(contents) is Value:
             self.host, self.value, self.array, self.draw = False, contents, None, None
         elif isinstance(contents, np.ndarray):
@@ -119,10 +123,10 @@ class Storage:
         else:
             self.host, self.value, self.array, self.draw = True, None, None, contents  # type: ignore[assignment]
 
-    def state(self) -> State:
+    def state(self, tape: Tape) -> State:
         """What `restore` needs. Holding a value stops its memory being reused, so it does only if a check may fail."""
         value = self.value
-        return self.array, self.draw, None if value is None else value.cell, value if current.tape.checks else None
+        return self.array, self.draw, None if value is None else value.cell, value if tape.checks else None
 
     def restore(self, state: State) -> None:
         """Go back to an earlier state, unless that was itself never computed. An older one then follows."""
@@ -133,6 +137,23 @@ class Storage:
                 return
             value = Value(cell.aval, cell.data)
         self.host, self.value, self.array, self.draw = array is not None or draw is not None, value, array, draw
+
+
+def replace_together(storages: Sequence[Storage], values: Sequence[Value], array: np.ndarray | None = None) -> None:
+    """`replace` for many storages that nothing outside can see, with one entry in the undo journal.
+
+    With `array`, which each value must hold, they stay on the host and share it until one is written.
+    """
+    tape = current.tape
+    tape.on_failure(tape, _restore_together, [(storage, storage.state(tape)) for storage in storages])
+    host = array is not None
+    for storage, value in zip(storages, values, strict=True):
+        storage.host, storage.value, storage.array, storage.draw = host, value, array, None
+
+
+def _restore_together(_: Tape, states: list[tuple[Storage, State]]) -> None:
+    for storage, state in reversed(states):
+        storage.restore(state)
 
 
 def _rewrite(storage: Storage, values: np.ndarray) -> None:

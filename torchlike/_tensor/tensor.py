@@ -144,13 +144,13 @@ def alias(tensor: Tensor, kind: type[Tensor] = Tensor) -> Tensor:
 def from_value(value: Value, place: device = CPU) -> Tensor:
     """A new tensor that holds a value of the graph."""
     storage = Storage(value.aval, value)
-    return new_tensor(storage, storage.layout, 0, dtypes.from_numpy(value.aval.dtype), place)
+    return new_tensor(storage, storage.layout, 0, storage.dtype, place)
 
 
 def from_array(array: np.ndarray, place: device = CPU) -> Tensor:
     """A new tensor on the host. It takes over the array, which must be C-contiguous and held by nobody else."""
     storage = Storage(aval_of(array.shape, array.dtype), None, array)
-    return new_tensor(storage, storage.layout, 0, dtypes.from_numpy(array.dtype), place)
+    return new_tensor(storage, storage.layout, 0, storage.dtype, place)
 
 
 def aval_like(tensor: Tensor) -> Aval:
@@ -169,7 +169,7 @@ def value_of(tensor: Tensor) -> Value:
     """The contents as a value of the graph. A view is recorded anew at each use, so it can never be stale."""
     storage = tensor._storage
     if tensor._layout is storage.layout:
-        return storage.capture()
+        return storage.capture() if storage.host else storage.value  # type: ignore[return-value]
     if storage.host and not storage.weight:
         return Value(aval_like(tensor), np.array(array_of(tensor), order="C"))
     kernel, numbers = getter(storage.aval, tensor._layout, tensor._offset)

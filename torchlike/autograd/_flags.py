@@ -187,7 +187,7 @@ def _set_data(self: Tensor, other: Tensor) -> None:
     old = self._storage
     geometry = self._layout, self._offset, self._dtype, self._device
     if not (old.host and other._storage.host):
-        current.tape.on_failure(self, _restore_data, (weakref.ref(old), old.aval, old.state(), geometry))
+        current.tape.on_failure(self, _restore_data, (weakref.ref(old), old.aval, old.state(current.tape), geometry))
     other._storage.weight |= self._storage.weight
     self._storage, self._layout, self._offset = other._storage, other._layout, other._offset
     self._dtype, self._device = other._dtype, other._device

@@ -5,18 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from .._engine.tape import current
+from .._engine.tape import Tape, current
+from .._engine.value import Value
 from .._ops.arithmetic import add
 from .._ops.casting import clone
 from .._tensor.dispatch import call
-from .._tensor.history import Edge, Node, requires_grad
+from .._tensor.history import Edge, KernelNode, Node, requires_grad
 from .._tensor.inplace import assign
 from .._tensor.mode import mode
-from .._tensor.tensor import Tensor, snapshot
+from .._tensor.tensor import Tensor, from_value, snapshot, value_of
 
 
 def _key(edge: Edge) -> Any:
     return edge if type(edge) is tuple else id(edge)
+
+
+def _sum(first: Tensor | Value, second: Tensor | Value, edge: Edge) -> Tensor:
+    place = (edge[0] if isinstance(edge, tuple) else edge)._device
+    terms = [term if isinstance(term, Tensor) else from_value(term, place) for term in (first, second)]
+    return call(add, (*terms, None))
 
 
 def _run_tensor_hooks(hooks: Iterable[Callable[..., Any]], gradient: Tensor) -> Tensor:
@@ -40,11 +47,13 @@ def forget_gradient(tensor: Tensor, _: None) -> None:
     tensor._grad = None
 
 
-def accumulate(tensor: Tensor, gradient: Tensor, in_place: bool = True) -> None:
+def accumulate(tensor: Tensor, gradient: Tensor, in_place: bool = True, unshared: bool = False) -> None:
     """Add to a tensor's `.grad`. Grad mode is on exactly when the backward pass is creating a graph."""
     if tensor._grad is None:
-        keeps_history = mode.grad and requires_grad(gradient)
-        tensor._grad = call(clone, (gradient,)) if keeps_history else snapshot(gradient, tensor._device)
+        if not unshared:
+            keeps_history = mode.grad and requires_grad(gradient)
+            gradient = call(clone, (gradient,)) if keeps_history else snapshot(gradient, tensor._device)
+        tensor._grad = gradient
         current.tape.on_failure(tensor, forget_gradient, None)
     elif in_place and not mode.grad:
         assign(tensor._grad, call(add, (tensor._grad, gradient, None)))
@@ -64,9 +73,9 @@ class Walk:
         self._targets = None if targets is None else {_key(edge) for edge in targets}
         self._capture = capture
         self._captured: dict[Any, Tensor] = {}
-        self._sums: dict[Any, Tensor] = {}
+        self._sums: dict[Any, Any] = {}
         # For each leaf, how many edges have yet to deliver.
-        self._awaited: dict[int, int] = {}
+        self._awaited: dict[Any, int] = {}
 
     def captured(self, edge: Edge) -> Tensor | None:
         """The gradient that reached a target."""
@@ -78,8 +87,13 @@ class Walk:
         useful = self._leading_to_targets(nodes)
         for root, seed in zip(roots, seeds, strict=True):
             self._deliver(root, seed)
+        plain, tape = useful is None and not mode.grad, current.tape
         for node in nodes:
-            gradients = [self._sums.pop((node, index), None) for index in range(len(node._outputs))]
+            sums = [self._sums.pop((node, index), None) for index in range(len(node._outputs))]
+            if plain and node._is_plain and node._extras is None and any(total is not None for total in sums):
+                self._pull_values(node, sums, tape)  # type: ignore[arg-type]
+                continue
+            gradients = [from_value(total, node._device) if type(total) is Value else total for total in sums]
             runs = useful is None or node in useful
             if node._extras is not None or self._capture:
                 self._observe(node, gradients, runs)
@@ -88,6 +102,16 @@ class Walk:
             for edge, gradient in zip(node._edges, self._pull(node, gradients), strict=True):
                 if edge is not None:
                     self._deliver(edge, gradient)
+
+    def _pull_values(self, node: KernelNode, sums: Sequence[Any], tape: Tape) -> None:
+        """The usual case: nobody sees these gradients, so they need not become tensors."""
+        cotangents = [total if total is None or type(total) is Value else value_of(total) for total in sums]
+        found = iter(tape.record(*node._pullback(cotangents, True), node._numbers))
+        if not self._retain_graph:
+            node._release()
+        for edge in node._edges:
+            if edge is not None:
+                self._deliver(edge, next(found))
 
     def _discover(self, roots: Sequence[Edge]) -> list[Node]:
         """Every node below the roots, youngest first, which is an order in which they can run."""
@@ -143,18 +167,19 @@ class Walk:
             found = found if changed is None else changed
         return found
 
-    def _deliver(self, edge: Edge, gradient: Tensor | None) -> None:
-        key = _key(edge)
+    def _deliver(self, edge: Edge, gradient: Tensor | Value | None) -> None:
+        key = edge if type(edge) is tuple else id(edge)
         if gradient is not None:
             earlier = self._sums.get(key)
-            self._sums[key] = gradient if earlier is None else call(add, (earlier, gradient, None))
+            self._sums[key] = gradient if earlier is None else _sum(earlier, gradient, edge)
         if isinstance(edge, Tensor):
             self._awaited[key] -= 1
             if not self._awaited[key] and key in self._sums and (self._targets is None or key in self._targets):
                 self._reach_leaf(edge, self._sums.pop(key))
 
-    def _reach_leaf(self, leaf: Tensor, gradient: Tensor) -> None:
+    def _reach_leaf(self, leaf: Tensor, total: Tensor | Value) -> None:
         hooks = leaf._hooks
+        gradient = total if isinstance(total, Tensor) else from_value(total, leaf._device)
         if hooks is not None:
             gradient = _run_tensor_hooks(hooks["gradient"].values(), gradient)
         if self._capture:
@@ -165,7 +190,9 @@ class Walk:
                     f"invalid gradient: got {list(gradient.shape)} but expected shape {list(leaf.shape)}. "
                     "The tensor's .data was replaced between the forward and backward passes."
                 )
-            accumulate(leaf, gradient if gradient._dtype is leaf._dtype else gradient.to(leaf._dtype))
+            if gradient._dtype is not leaf._dtype:
+                gradient = gradient.to(leaf._dtype)
+            accumulate(leaf, gradient, unshared=gradient is not total and hooks is None)
             for hook in list(hooks["accumulated"].values()) if hooks is not None else ():
                 if hook(leaf) is not None:
                     raise RuntimeError("Tensor post accumulate grad hooks should return None.")

@@ -124,6 +124,7 @@ class FusedOptimizer(Optimizer):
         slots, counted = self._slots(group), "step" in self._entries
         needed = ("step", *slots) if counted else slots
         buckets: dict[int, list[tuple[Tensor, State]]] = {}
+        last, steps = None, 0
         for param in params:
             state = self.state.get(param) or {}
             # With no count of its own, a transformation is only told whether this is the first step.
@@ -133,7 +134,10 @@ class FusedOptimizer(Optimizer):
                     state, count = self._completed(state, needed, param, group, created), 0
                     break
             if counted:
-                count = int(array_of(state["step"]).item())
+                # Parameters that stepped together share the array that holds their count.
+                if (array := array_of(state["step"])) is not last:
+                    last, steps = array, int(array.item())
+                count = steps
             buckets.setdefault(count, []).append((param, state))
 
         op, settings = _step_op(self._transformation), self._settings(group)

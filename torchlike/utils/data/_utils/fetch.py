@@ -22,6 +22,11 @@ def _behaves_as(dataset: Any, kind: type) -> bool:
     )
 
 
+def _taken(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    # `take` is the quicker, but it first copies an array that is not contiguous.
+    return array.take(rows, 0) if array.flags.c_contiguous else array[rows]
+
+
 def _rows(dataset: Any, indices: Any) -> list[Tensor] | None:
     """The batch as one NumPy lookup per tensor, if that is sure to equal collating the samples one by one."""
     while _behaves_as(dataset, Subset):
@@ -34,7 +39,9 @@ def _rows(dataset: Any, indices: Any) -> list[Tensor] | None:
     rows = np.asarray(indices)
     if rows.ndim != 1 or rows.dtype.kind != "i":
         return None
-    return [from_array(np.ascontiguousarray(array_of(tensor)[rows]), tensor.device) for tensor in dataset.tensors]
+    return [
+        from_array(np.ascontiguousarray(_taken(array_of(tensor), rows)), tensor.device) for tensor in dataset.tensors
+    ]
 
 
 @dataclass
