@@ -15,9 +15,13 @@ LEVELS = {
     "_tensor": 2,
     "_functions": 3,
     "autograd": 3,
-    "_cli": 5,
-    "__main__": 5,
-    "__init__": 5,
+    "_bridge": 5,
+    "_diagnostics": 5,
+    "_files": 5,
+    "_freezing": 5,
+    "_cli": 6,
+    "__main__": 6,
+    "__init__": 6,
 }
 STATEFUL = 4
 FILES = sorted(ROOT.rglob("*.py"))
