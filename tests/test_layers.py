@@ -10,6 +10,7 @@ import torchlike
 ROOT = Path(torchlike.__file__).parent
 LEVELS = {
     "_missing": 0,
+    "_placeholders": 0,
     "_engine": 0,
     "_ops": 1,
     "_tensor": 2,
