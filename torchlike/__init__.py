@@ -6,6 +6,8 @@ from . import (
     autograd,
     backends,
     cuda,
+    distributions,
+    jit,
     linalg,
     nn,
     optim,
