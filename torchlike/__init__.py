@@ -21,6 +21,7 @@ from . import (
 )
 from ._engine.recompiles import RecompileWarning
 from ._engine.stats import stats
+from ._freezing.freeze import freeze, unfreeze
 from ._functions import conversion as _conversion
 from ._functions.geometry import layout, memory_format
 from ._missing import missing_from as _missing_from

@@ -60,6 +60,8 @@ class Module(Calling, State):
     """A layer or a model. Subclass it, assign parameters and other modules in `__init__`, and define `forward`."""
 
     training: bool
+    # While `freeze` holds the module in eval mode, the mode that was last asked for.
+    _held_mode: bool | None = None
     # Whether `__init__` goes on to the next base class, for use with mixins.
     call_super_init = False
 
@@ -83,7 +85,10 @@ class Module(Calling, State):
         """Set `training` here and below, which switches layers such as dropout. It freezes nothing."""
         if not isinstance(mode, bool):
             raise ValueError("training mode is expected to be boolean")
-        self.training = mode
+        if self._held_mode is None:
+            self.training = mode
+        else:
+            self._held_mode, self.training = mode, False
         for child in self.children():
             child.train(mode)
         return self

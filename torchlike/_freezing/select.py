@@ -1,0 +1,110 @@
+"""From globs, submodules, types and parameters to the part of a model that they mean."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from types import UnionType
+from typing import Any
+
+from .._tensor.tensor import Tensor
+from ..nn.modules.module import Module
+
+Pattern = str | Module | type | UnionType | Tensor | Iterable[Any]
+
+
+@dataclass
+class Selection:
+    """Modules and parameters by dotted name. A shared one is listed under each name that was chosen.
+
+    `singled_out` holds the parameters that were matched themselves, and not just through a module around them.
+    """
+
+    modules: dict[str, Module] = field(default_factory=dict)
+    parameters: dict[str, Tensor] = field(default_factory=dict)
+    singled_out: set[Tensor] = field(default_factory=set)
+
+
+def require_module(model: Any, caller: str) -> None:
+    """Refuse anything but a module as the model."""
+    if not isinstance(model, Module):
+        raise TypeError(f"{caller}() takes an nn.Module as its first argument, not {type(model).__name__}")
+
+
+def select(model: Module, patterns: Iterable[Pattern]) -> Selection:
+    """Everything that the patterns match, and all below it. Each pattern must match something."""
+    modules = dict(model.named_modules(remove_duplicate=False))
+    parameters = dict(model.named_parameters(remove_duplicate=False))
+    members = {**modules, **parameters}
+    matched: set[str] = set()
+    for pattern in _flattened(patterns):
+        if not (found := [name for name, member in members.items() if _matches(pattern, name, member)]):
+            raise ValueError(_no_match(pattern, model, members))
+        matched.update(found)
+
+    def chosen(name: str) -> bool:
+        return name in matched or (name != "" and chosen(name.rpartition(".")[0]))
+
+    return Selection(
+        {name: module for name, module in modules.items() if chosen(name)},
+        {name: parameter for name, parameter in parameters.items() if chosen(name)},
+        {parameter for name, parameter in parameters.items() if name in matched},
+    )
+
+
+def _flattened(patterns: Iterable[Pattern]) -> Iterator[Pattern]:
+    for pattern in patterns:
+        if isinstance(pattern, str | Module | type | UnionType | Tensor):
+            yield pattern
+        elif not isinstance(pattern, Iterable) or isinstance(pattern, bytes):
+            raise TypeError(
+                f"A pattern is a glob over names, a submodule, a module type or a parameter, not {pattern!r}"
+            )
+        elif inner := list(pattern):
+            yield from _flattened(inner)
+        else:
+            raise ValueError(f"An empty {type(pattern).__name__} of patterns matches nothing")
+
+
+def _matches(pattern: Pattern, name: str, member: Module | Tensor) -> bool:
+    if isinstance(pattern, str):
+        return name == pattern or fnmatchcase(name, pattern)
+    if isinstance(pattern, type | UnionType):
+        return isinstance(member, pattern)
+    if isinstance(pattern, Module) and _is_slice(pattern):
+        return member is pattern or any(member is child for child in pattern.children())
+    return member is pattern
+
+
+def _is_slice(module: Module) -> bool:
+    """Whether this could be `layers[:3]`, which is a new container around the model's own modules."""
+    return isinstance(module, Iterable) and not module._parameters
+
+
+def _no_match(pattern: Pattern, model: Module, members: dict[str, Any]) -> str:
+    owner = type(model).__name__
+    if isinstance(pattern, str):
+        return f"The pattern {pattern!r} matches no module or parameter of {owner}. {_near_names(pattern, members)}"
+    if isinstance(pattern, type | UnionType):
+        kinds = sorted({type(member).__name__ for member in members.values() if isinstance(member, Module)})
+        return f"{owner} has no module of type {getattr(pattern, '__name__', pattern)}. It has: {', '.join(kinds)}"
+    return (
+        f"The {type(pattern).__name__} given as a pattern is no part of this {owner}. Is it from a copy of the model?"
+    )
+
+
+def _near_names(pattern: str, members: dict[str, Any], count: int = 6) -> str:
+    """The names most like the pattern, or like it once their leading parts are dropped."""
+    wanted = pattern.strip("*.").lower()
+
+    def likeness(name: str) -> float:
+        parts = name.lower().split(".")
+        tails = (".".join(parts[start:]) for start in range(len(parts)))
+        return max(difflib.SequenceMatcher(None, wanted, tail).ratio() - 0.01 * at for at, tail in enumerate(tails))
+
+    scores = {name: likeness(name) for name in members if name}
+    if near := [name for name in sorted(scores, key=lambda name: -scores[name])[:count] if scores[name] >= 0.5]:
+        return f"Near names: {', '.join(near)}"
+    return f"Names begin with: {', '.join(name for name in scores if '.' not in name) or '(it has none)'}"
