@@ -1,0 +1,32 @@
+"""The CPU, for code that treats every kind of device alike."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._engine import tape as _tape
+from .._missing import missing_from as _missing_from
+from . import amp
+
+__all__ = ["amp", "current_device", "device_count", "is_available", "synchronize"]
+__getattr__ = _missing_from(__name__)
+
+
+def is_available() -> bool:
+    """Always true."""
+    return True
+
+
+def device_count() -> int:
+    """One, however many cores there are."""
+    return 1
+
+
+def current_device() -> str:
+    """The name of the only CPU device."""
+    return "cpu"
+
+
+def synchronize(device: Any = None) -> None:
+    """Run all pending work, and wait for it."""
+    _tape.synchronize()
