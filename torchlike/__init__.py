@@ -3,8 +3,10 @@
 from . import (
     _functions,
     accelerator,
+    amp,
     autograd,
     backends,
+    cpu,
     cuda,
     distributions,
     jit,
@@ -19,6 +21,7 @@ from . import (
     version,
     xpu,
 )
+from ._engine.memory import OutOfMemoryError
 from ._engine.recompiles import RecompileWarning
 from ._engine.stats import stats
 from ._freezing.freeze import freeze, unfreeze
@@ -31,6 +34,7 @@ from ._ops.strided import Size
 from ._tensor import registry as _registry
 from ._tensor.device import device
 from ._tensor.tensor import Tensor
+from .amp import GradScaler, autocast
 from .autograd.grad_mode import (
     enable_grad,
     inference_mode,

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._ops import contraction, products
+from .._tensor.autocast import without_autocast
 from .._tensor.dispatch import call
 from .._tensor.inplace import write_out
+from .._tensor.mode import mode
 from .._tensor.registry import both, function
 from .._tensor.tensor import Tensor, from_array
 
@@ -21,14 +23,18 @@ _BY_RANKS = {(1, 1): products.dot, (2, 1): products.mv, (2, 2): products.mm}
 @both()
 def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The product of vectors, matrices or batches of matrices. Batch dimensions broadcast."""
+    if out is not None:
+        return write_out("matmul", out, without_autocast(matmul, input, other))
     chosen = products.matmul
     if isinstance(input, Tensor) and isinstance(other, Tensor):
         chosen = _BY_RANKS.get((len(input._layout.shape), len(other._layout.shape)), chosen)
+        if chosen is not products.mm and mode.autocast:
+            # Autocast lowers every `matmul`, but not `dot` and `mv`.
+            chosen = products.matmul
     elif isinstance(input, Tensor) and isinstance(other, np.ndarray):
         # PyTorch leaves `tensor @ array` to NumPy, and wraps the result.
         return from_array(np.array(input.numpy() @ other, order="C"))
-    result = call(chosen, (input, other))
-    return result if out is None else write_out("matmul", out, result)
+    return call(chosen, (input, other))
 
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase

@@ -19,6 +19,7 @@ from .._ops import dtypes
 from .._ops.define import ARRAY, ARRAYS, SCALAR, STATIC, Op
 from .._ops.plan import NumberSlot, Plan, SlotList, TensorSlot
 from .._ops.strided import Layout, contiguous, strided
+from .autocast import chosen_op
 from .device import CPU, device
 from .history import Edge, KernelNode, edge_of, link, mask_of, node_type
 from .mode import mode
@@ -118,6 +119,8 @@ def _plan(op: Op, arguments: Sequence[Any]) -> tuple[Plan, list[Tensor], list[An
 
 def call(op: Op, arguments: Sequence[Any]) -> Any:
     """Apply an op to one argument per parameter. Returns a tensor, or a tuple of them."""
+    if mode.autocast:
+        op = chosen_op(op, arguments)
     plan, tensors, numbers = _plan(op, arguments)
     place, on_host, tracked, regular = CPU, op.host, False, True
     for tensor in tensors:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
 
 
 class _Mode(threading.local):
@@ -12,6 +15,8 @@ class _Mode(threading.local):
     inference = False
     # Whether a batch is being loaded. Ops then run on the host, wherever their operands came from.
     loading = False
+    # The half type of each kind of device for which autocast is on. It is replaced, never edited.
+    autocast: Mapping[str, Any] = MappingProxyType({})
 
 
 mode = _Mode()

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._ops.define import Op
+from .autocast import without_autocast
 from .dispatch import call
 from .inplace import call_in_place, write_out
 from .tensor import Tensor
@@ -97,7 +98,8 @@ def lift(op: Op) -> Callable[..., Any]:
     count = len(op.parameters)
 
     def form(*args: Any, out: Any = None, **kwargs: Any) -> Any:
-        result = call(op, args if len(args) == count == op._positional and not kwargs else op.bind(args, kwargs))
+        arguments = args if len(args) == count == op._positional and not kwargs else op.bind(args, kwargs)
+        result = call(op, arguments) if out is None else without_autocast(call, op, arguments)
         if result_type is not None:
             result = result_type(*result)
         return result if out is None else write_out(op.name, out, result)
