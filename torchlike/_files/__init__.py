@@ -1,0 +1,1 @@
+"""PyTorch's files, safetensors and job checkpoints."""

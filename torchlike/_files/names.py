@@ -1,0 +1,69 @@
+"""The names that classes, functions and constants have in PyTorch's pickles."""
+
+from __future__ import annotations
+
+import importlib
+import itertools
+import sys
+from types import FunctionType
+from typing import Any
+
+from .._functions.geometry import memory_format
+from .._ops import dtypes
+from .._ops.strided import Size
+from .._tensor.device import device
+
+Name = tuple[str, str]
+
+_PACKAGE = "torchlike"
+# What PyTorch keeps in another module than we do.
+_HOMES = {
+    "Generator": "torch._C",
+    "MultiheadAttention": "torch.nn.modules.activation",
+    "Adadelta": "torch.optim.adadelta",
+    "Adagrad": "torch.optim.adagrad",
+    "Adamax": "torch.optim.adamax",
+    "NAdam": "torch.optim.nadam",
+    "RAdam": "torch.optim.radam",
+    "RMSprop": "torch.optim.rmsprop",
+}
+# Where PyTorch's compiled functions are published.
+_COMPILED = {"torch._C._nn": "torch.nn.functional", "torch._C._linalg": "torch.linalg"}
+
+
+def stored_name(obj: Any) -> Name | None:
+    """PyTorch's module and name for something of ours that is pickled by name. None for anything else."""
+    if isinstance(obj, dtypes.dtype | memory_format):
+        return "torch", repr(obj).removeprefix("torch.")
+    if obj is Size or obj is device:
+        return "torch", obj.__name__
+    if not isinstance(obj, type | FunctionType):
+        return None
+    package, *parts = str(obj.__module__).split(".")
+    if package != _PACKAGE:
+        return None
+    public = list(itertools.takewhile(lambda part: not part.startswith("_"), parts))
+    if vars(sys.modules[".".join([package, *public])]).get(obj.__name__) is not obj:
+        return None
+    return _HOMES.get(obj.__name__, ".".join(["torch", *public])), obj.__name__
+
+
+def is_pytorch(module: str) -> bool:
+    """Whether this names PyTorch or a part of it."""
+    return module.partition(".")[0] == "torch"
+
+
+def ours(module: str, name: str) -> Any:
+    """Our form of one of PyTorch's globals: from the module of the same name, or else the nearest package above."""
+    if name == "_VariableFunctionsClass":
+        return sys.modules[_PACKAGE]
+    parts = [_PACKAGE, *_COMPILED.get(module, module).split(".")[1:]]
+    for length in range(len(parts), 0, -1):
+        try:
+            found = importlib.import_module(".".join(parts[:length]))
+            for attribute in name.removeprefix("torch.").split("."):
+                found = getattr(found, attribute)
+        except (ModuleNotFoundError, AttributeError):
+            continue
+        return found
+    raise NotImplementedError(f"This file needs {module}.{name}, which torchlike does not implement.")

@@ -1,0 +1,182 @@
+"""Writing objects as PyTorch would, so that it can load them."""
+
+from __future__ import annotations
+
+import collections
+import io
+import pickle
+import struct
+import sys
+import zipfile
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._functions.buffers import UntypedStorage
+from .._functions.geometry import layout
+from .._ops.strided import Size
+from .._tensor.device import device
+from .._tensor.generator import Generator
+from .._tensor.storage import Storage
+from .._tensor.tensor import Tensor, alias
+from ..nn.parameter import Parameter, is_lazy
+from .names import stored_name
+from .reading import CHUNK, LEGACY_VERSION, LOCAL_HEADER, MAGIC
+from .rebuilding import STORAGE_NAMES, UNTYPED
+
+# PyTorch maps storages straight from the file, and expects each to start at a multiple of this.
+_ALIGNMENT = 64
+_PADDING = struct.Struct("<2sH")
+_ZIP64_FROM, _ZIP64_FIELD = 1 << 30, 20
+
+
+class _Global(NamedTuple):
+    """One of PyTorch's names, which cannot be imported here. Pickle wants whatever it will call to be callable."""
+
+    module: str
+    name: str
+
+    def __call__(self) -> None: ...
+
+
+class _Reference(NamedTuple):
+    storage: Storage
+    place: device
+
+
+def _from_utils(name: str) -> _Global:
+    return _Global("torch._utils", f"_rebuild_{name}")
+
+
+def _reduce_plain(tensor: Tensor) -> tuple[Any, ...]:
+    form, flag = tensor._layout, tensor.requires_grad
+    if tensor.device.type == "meta":
+        return _from_utils("meta_tensor_no_storage"), (tensor.dtype, form.shape, form.strides, flag)
+    reference = _Reference(tensor._storage, tensor.device)
+    arguments = (reference, int(tensor._offset), form.shape, form.strides, flag, collections.OrderedDict())
+    if tensor.dtype in STORAGE_NAMES:
+        return _from_utils("tensor_v2"), arguments
+    return _from_utils("tensor_v3"), (*arguments, tensor.dtype)
+
+
+def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
+    state = vars(tensor) if type(tensor).__getstate__ is object.__getstate__ else tensor.__getstate__()
+    if isinstance(tensor, Parameter):
+        arguments = (alias(tensor), tensor.requires_grad, collections.OrderedDict())
+        return (_from_utils("parameter_with_state"), (*arguments, state)) if state else (_from_utils("parameter"), arguments)
+    rebuild, arguments = _reduce_plain(tensor)
+    if type(tensor) is Tensor and not state:
+        return rebuild, arguments
+    return _Global("torch._tensor", "_rebuild_from_type_v2"), (rebuild, type(tensor), arguments, state)
+
+
+# The pickler written in Python, because the other one insists on importing every name that it writes.
+class _Pickler(pickle._Pickler):
+    legacy = False
+    storages: dict[Storage, str]
+    write: Callable[[bytes], Any]
+
+    def persistent_id(self, obj: Any) -> Any:
+        if isinstance(obj, UntypedStorage):
+            obj = _Reference(obj._storage, obj.device)
+        if type(obj) is not _Reference:
+            return None
+        storage = obj.storage
+        key = self.storages.setdefault(storage, str(len(self.storages)))
+        kind = _Global(*STORAGE_NAMES.get(storage.dtype, UNTYPED))
+        return "storage", kind, key, str(obj.place), _count(storage), *([None] if self.legacy else [])
+
+    def save(self, obj: Any, save_persistent_id: bool = True) -> None:
+        if name := obj if type(obj) is _Global else stored_name(obj):
+            self.write(pickle.GLOBAL + "{}\n{}\n".format(*name).encode())
+        else:
+            super().save(obj, save_persistent_id)  # type: ignore[misc]
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, Tensor) and not is_lazy(obj) and type(obj).__reduce_ex__ is Tensor.__reduce_ex__:
+            return _reduce_tensor(obj)
+        if type(obj) is Generator:
+            return Generator, (obj.device,), (obj.initial_seed(), None, obj.get_state())
+        if isinstance(obj, layout):
+            return _Global("torch.serialization", "_get_layout"), (repr(obj),)
+        if type(obj) is Size:
+            return Size, (tuple(obj),)
+        return NotImplemented
+
+
+def _count(storage: Storage) -> int:
+    return storage.aval.size if storage.dtype in STORAGE_NAMES else storage.aval.nbytes
+
+
+def _pickled(obj: Any, pickle_module: Any, protocol: int, legacy: bool) -> tuple[bytes, dict[Storage, str]]:
+    kind = _Pickler
+    if pickle_module is not pickle:
+        if not issubclass(pickle_module.Pickler, pickle._Pickler):
+            raise NotImplementedError(
+                f"pickle_module={pickle_module.__name__} is not supported: its Pickler must be written in Python, as "
+                "dill's is."
+            )
+        kind = type("Pickler", (_Pickler, pickle_module.Pickler), {})
+    buffer = io.BytesIO()
+    pickler = kind(buffer, protocol)
+    pickler.legacy, pickler.storages = legacy, {}
+    pickler.dump(obj)
+    return buffer.getvalue(), pickler.storages
+
+
+def pour(array: np.ndarray, stream: Any) -> None:
+    """Write an array's bytes a little at a time, so that a stream which copies them never holds many."""
+    source = memoryview(array.reshape(-1).view(np.uint8))
+    for start in range(0, len(source), CHUNK):
+        stream.write(source[start : start + CHUNK])
+
+
+class _Counted:
+    """A stream that can only go forwards, and counts from where the archive starts. Any `write` will do for it."""
+
+    def __init__(self, file: Any) -> None:
+        self._file, self._written, self.flush = file, 0, file.flush
+
+    def write(self, data: Any) -> int:
+        self._file.write(data)
+        self._written += len(data)
+        return len(data)
+
+    def tell(self) -> int:
+        return self._written
+
+
+def write_archive(obj: Any, file: Any, pickle_module: Any, protocol: int) -> None:
+    """Write the zip format."""
+    pickled, storages = _pickled(obj, pickle_module, protocol, legacy=False)
+    stream: Any = _Counted(file)
+
+    def add(name: str, contents: np.ndarray) -> None:
+        entry, large = zipfile.ZipInfo(f"archive/{name}"), contents.nbytes >= _ZIP64_FROM
+        header = LOCAL_HEADER.size + len(entry.filename) + _PADDING.size + large * _ZIP64_FIELD
+        gap = -(stream.tell() + header) % _ALIGNMENT
+        entry.extra = _PADDING.pack(b"FB", gap) + bytes(gap)
+        with archive.open(entry, "w", force_zip64=large) as member:
+            pour(contents, member)
+
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, text in (("data.pkl", pickled), ("byteorder", sys.byteorder.encode()), ("version", b"3\n")):
+            add(name, np.frombuffer(text, np.uint8))
+        for storage, key in storages.items():
+            add(f"data/{key}", storage.contents())
+
+
+def write_legacy(obj: Any, file: Any, pickle_module: Any, protocol: int) -> None:
+    """Write the format of PyTorch 1.5 and earlier."""
+    pickled, storages = _pickled(obj, pickle_module, protocol, legacy=True)
+    sizes = {"short": 2, "int": 4, "long": 4}
+    system = {"protocol_version": LEGACY_VERSION, "little_endian": True, "type_sizes": sizes}
+    for part in (MAGIC, LEGACY_VERSION, system):
+        file.write(pickle.dumps(part, protocol))
+    file.write(pickled)
+    file.write(pickle.dumps(list(storages.values()), protocol))
+    for storage in storages:
+        file.write(_count(storage).to_bytes(8, "little"))
+        pour(storage.contents(), file)
+    file.flush()
