@@ -20,6 +20,7 @@ LEVELS = {
     "_diagnostics": 5,
     "_files": 5,
     "_freezing": 5,
+    "serialization": 5,
     "_cli": 6,
     "__main__": 6,
     "__init__": 6,

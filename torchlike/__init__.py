@@ -14,6 +14,7 @@ from . import (
     nn,
     optim,
     random,
+    serialization,
     special,
     testing,
     types,

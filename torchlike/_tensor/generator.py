@@ -101,8 +101,9 @@ class Generator:
     def __reduce__(self) -> tuple[Any, ...]:
         return Generator, (self.device.type,), self._pack()
 
-    def __setstate__(self, state: bytes) -> None:
-        self._unpack(state)
+    def __setstate__(self, state: bytes | tuple[int, int | None, Tensor]) -> None:
+        # PyTorch's files hold the seed, an offset and `get_state()`.
+        self._unpack(state if isinstance(state, bytes) else array_of(state[2]).tobytes())
 
 
 Generator.__module__ = "torchlike"
