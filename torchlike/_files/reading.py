@@ -106,7 +106,9 @@ class Archive(_Reader):
         self._entries = {entry.filename.partition("/")[2]: entry for entry in entries}
         if "data.pkl" not in self._entries:
             kind = "a NumPy .npz" if any(entry.filename.endswith(".npy") for entry in entries) else "some other zip"
-            raise BadFileError(f"it is not a PyTorch file, or is corrupt: with no data.pkl, it looks like {kind} archive")
+            raise BadFileError(
+                f"it is not a PyTorch file, or is corrupt: with no data.pkl, it looks like {kind} archive"
+            )
         if "constants.pkl" in self._entries:
             raise BadFileError("it is a TorchScript archive, which torchlike cannot run. Save the model's state_dict()")
         if (claimed := sum(entry.compress_size for entry in entries)) > size:
@@ -164,7 +166,11 @@ class Legacy(_Reader):
         """The saved object. The stream is left at its end, where another may follow."""
         result = self._unpickle(self.stream)
         keys = Restricted(self.stream).load()
-        if type(keys) is not list or any(type(key) is not str for key in keys) or sorted(keys) != sorted(self._unfilled):
+        if (
+            type(keys) is not list
+            or any(type(key) is not str for key in keys)
+            or sorted(keys) != sorted(self._unfilled)
+        ):
             raise BadFileError("it is corrupt: its list of storages does not match its tensors")
         for key in keys:
             array = self._unfilled.pop(key)

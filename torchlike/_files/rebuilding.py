@@ -218,5 +218,7 @@ STORAGE_NAMES = {
     if dtype._label.isalpha() or dtype is dtypes.bfloat16
 }
 STORAGE_TYPES = {UNTYPED: StorageType(dtypes.uint8)} | {
-    (module, name): StorageType(dtype) for dtype, (_, name) in STORAGE_NAMES.items() for module in ("torch", "torch.cuda")
+    (module, name): StorageType(dtype)
+    for dtype, (_, name) in STORAGE_NAMES.items()
+    for module in ("torch", "torch.cuda")
 }

@@ -21,7 +21,16 @@ from .rebuilding import FUNCTIONS_BY_NAME, STORAGE_TYPES
 
 # What `add_safe_globals` was given: classes and functions, or pairs of one and its name in the file.
 SAFE_GLOBALS: list[Any] = []
-_UNSUPPORTED = ("_rebuild_sparse", "_rebuild_qtensor", "_rebuild_nested", "QInt", "QUInt", "float8", "float4", "complex32")
+_UNSUPPORTED = (
+    "_rebuild_sparse",
+    "_rebuild_qtensor",
+    "_rebuild_nested",
+    "QInt",
+    "QUInt",
+    "float8",
+    "float4",
+    "complex32",
+)
 
 
 class Refused(pickle.UnpicklingError):

@@ -64,7 +64,11 @@ def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
     state = vars(tensor) if type(tensor).__getstate__ is object.__getstate__ else tensor.__getstate__()
     if isinstance(tensor, Parameter):
         arguments = (alias(tensor), tensor.requires_grad, collections.OrderedDict())
-        return (_from_utils("parameter_with_state"), (*arguments, state)) if state else (_from_utils("parameter"), arguments)
+        return (
+            (_from_utils("parameter_with_state"), (*arguments, state))
+            if state
+            else (_from_utils("parameter"), arguments)
+        )
     rebuild, arguments = _reduce_plain(tensor)
     if type(tensor) is Tensor and not state:
         return rebuild, arguments
