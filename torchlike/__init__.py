@@ -22,6 +22,7 @@ from . import (
     version,
     xpu,
 )
+from ._engine.disk import set_cache_dir
 from ._engine.memory import OutOfMemoryError
 from ._engine.recompiles import RecompileWarning
 from ._engine.stats import stats

@@ -27,8 +27,8 @@ def forced(lowering):
     with (
         mock.patch.object(conv_lowering, "choose", choose),
         mock.patch.object(conv_lowering, "CHUNK_ELEMENTS", 1),
-        mock.patch.object(conv.convolution, "plans", {}),
-        mock.patch.object(conv.conv_transpose, "plans", {}),
+        mock.patch.multiple(conv.convolution, plans={}, label=None),
+        mock.patch.multiple(conv.conv_transpose, plans={}, label=None),
     ):
         yield
 

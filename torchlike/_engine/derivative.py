@@ -9,7 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax.interpreters import partial_eval
 
+from .disk import remembered
 from .kernel import Kernel
+from .recipe import UNKNOWN, Recipe
 from .value import Aval
 
 Mask = tuple[bool, ...]
@@ -56,14 +58,22 @@ class Derivative:
         self.mask = mask
         self.floats = tuple(is_float(aval) for aval in kernel.outputs)
         self._pullbacks: dict[tuple[Mask, bool], Kernel] = {}
-        self._from_all_inputs = {self.floats: self._build_from_all_inputs(self.floats)}
-        used = arguments_used(self._from_all_inputs[self.floats])
-        self._needed = used[: len(mask)]
-        self.needed_numbers = tuple(used[len(used) - len(kernel.numbers) :])
+        self._from_all_inputs: dict[Mask, Kernel] = {}
+        self._recipe = recipe = Recipe("forward", _forward_again, kernel.recipe, mask, residuals)
         self.forward = kernel
         if residuals:
-            self._keep_residuals()
+            self.forward = Kernel(kernel.name, self._with_residuals, kernel.inputs, kernel.numbers, (), recipe=recipe)
+        self._needed, self.needed_numbers, self.forward.outputs = remembered(recipe.key, self._analysed)
         self.needs = tuple(index for index, needed in enumerate(self._needed) if needed)
+
+    def _analysed(self) -> tuple[list[bool], Mask, tuple[Aval, ...]]:
+        """Which inputs and which numbers the pullback uses, and the types of what `forward` returns."""
+        used = arguments_used(self._whole_pullback(self.floats))
+        inputs, numbers = used[: len(self.mask)], tuple(used[len(used) - len(self.kernel.numbers) :])
+        if self.forward is self.kernel:
+            return inputs, numbers, self.kernel.outputs
+        outputs = self.forward.traced_outputs()
+        return [needed or index in self._sources for index, needed in enumerate(inputs)], numbers, outputs
 
     def _frozen(self, inputs: Sequence[Any]) -> list[Any]:
         return [x if trainable else jax.lax.stop_gradient(x) for x, trainable in zip(inputs, self.mask, strict=True)]
@@ -79,57 +89,60 @@ class Derivative:
         _, pull, outputs = jax.vjp(of_trainable, *_chosen(inputs, self.mask), has_aux=True)
         return outputs, pull
 
-    def _pullback_kernel(self, function: Callable[..., Any], saved: Sequence[Aval], present: Mask) -> Kernel:
+    def _pullback_kernel(
+        self, function: Callable[..., Any], saved: Sequence[Aval], present: Mask, recipe: Recipe = UNKNOWN
+    ) -> Kernel:
         kernel = self.kernel
         inputs = [*saved, *_chosen(kernel.outputs, present)]
 
         def unpacked(*arguments: Any) -> Any:
             return function(arguments[: len(saved)], arguments[len(saved) : len(inputs)], arguments[len(inputs) :])
 
-        return Kernel(f"{kernel.name}_backward", unpacked, inputs, kernel.numbers, _chosen(kernel.inputs, self.mask))
+        outputs = _chosen(kernel.inputs, self.mask)
+        return Kernel(f"{kernel.name}_backward", unpacked, inputs, kernel.numbers, outputs, recipe=recipe)
 
-    def _build_from_all_inputs(self, present: Mask) -> Kernel:
+    def _whole_pullback(self, present: Mask) -> Kernel:
+        """The pullback that takes every input, needed or not."""
+
         def pullback(inputs: Sequence[Any], cotangents: Sequence[Any], numbers: Sequence[Any]) -> Any:
             _, pull = self._vjp(self._frozen(inputs), numbers, present)
             return pull(list(cotangents))
 
-        return self._pullback_kernel(pullback, self.kernel.inputs, present)
+        if present not in self._from_all_inputs:
+            self._from_all_inputs[present] = self._pullback_kernel(pullback, self.kernel.inputs, present)
+        return self._from_all_inputs[present]
 
-    def _keep_residuals(self) -> None:
-        kernel, count = self.kernel, len(self.mask)
+    def _with_residuals(self, *arguments: Any) -> list[Any]:
+        count = len(self.mask)
+        inputs = self._frozen(arguments[:count])
+        outputs, pull = self._vjp(inputs, arguments[count:], self.floats)
+        leaves, self._tree = jax.tree.flatten(pull)
+        # A residual that is one of the inputs is not output again, which would copy the weights.
+        places = {id(x): index for index, x in enumerate(inputs)}
+        fresh = list({id(leaf): leaf for leaf in leaves if id(leaf) not in places}.values())
+        places.update({id(leaf): count + index for index, leaf in enumerate(fresh)})
+        self._sources = [places[id(leaf)] for leaf in leaves]
+        return [*outputs, *fresh]
 
-        def forward(*arguments: Any) -> list[Any]:
-            inputs = self._frozen(arguments[:count])
-            outputs, pull = self._vjp(inputs, arguments[count:], self.floats)
-            leaves, self._tree = jax.tree.flatten(pull)
-            # A residual that is one of the inputs is not output again, which would copy the weights.
-            places = {id(x): index for index, x in enumerate(inputs)}
-            fresh = list({id(leaf): leaf for leaf in leaves if id(leaf) not in places}.values())
-            places.update({id(leaf): count + index for index, leaf in enumerate(fresh)})
-            self._sources = [places[id(leaf)] for leaf in leaves]
-            return [*outputs, *fresh]
-
-        self.forward = Kernel(kernel.name, forward, kernel.inputs, kernel.numbers)
-        self._needed = [needed or index in self._sources for index, needed in enumerate(self._needed)]
-
-    def _build_from_residuals(self, present: Mask) -> Kernel:
+    def _build_from_residuals(self, present: Mask, recipe: Recipe) -> Kernel:
         kernel, count = self.kernel, len(self.needs)
 
         def pullback(saved: Sequence[Any], cotangents: Sequence[Any], numbers: Sequence[Any]) -> Any:
+            if not hasattr(self, "_tree"):
+                self.forward.trace()
             sources = [*_spread(saved[:count], self._needed, kernel.inputs), *saved[count:]]
             pull = jax.tree.unflatten(self._tree, [sources[place] for place in self._sources])
             return pull(_chosen(_spread(cotangents, present, kernel.outputs), self.floats))
 
         saved = [*_chosen(kernel.inputs, self._needed), *self.forward.outputs[len(kernel.outputs) :]]
-        return self._pullback_kernel(pullback, saved, present)
+        return self._pullback_kernel(pullback, saved, present, recipe)
 
-    def _build_from_inputs(self, present: Mask) -> Kernel:
-        whole = self._from_all_inputs.get(present) or self._build_from_all_inputs(present)
-
+    def _build_from_inputs(self, present: Mask, recipe: Recipe) -> Kernel:
         def pullback(saved: Sequence[Any], cotangents: Sequence[Any], numbers: Sequence[Any]) -> Any:
-            return whole.call(*_spread(saved, self._needed, self.kernel.inputs), *cotangents, *numbers)
+            inputs = _spread(saved, self._needed, self.kernel.inputs)
+            return self._whole_pullback(present).call(*inputs, *cotangents, *numbers)
 
-        return self._pullback_kernel(pullback, _chosen(self.kernel.inputs, self._needed), present)
+        return self._pullback_kernel(pullback, _chosen(self.kernel.inputs, self._needed), present, recipe)
 
     def pullback(self, present: Mask, residuals: bool) -> Kernel:
         """The pullback for the outputs that have a cotangent. Only the form without residuals can be differentiated."""
@@ -137,10 +150,21 @@ class Derivative:
         found = self._pullbacks.get(key)
         if found is None:
             build = self._build_from_residuals if key[1] else self._build_from_inputs
-            found = self._pullbacks.setdefault(key, build(present))
+            found = self._pullbacks.setdefault(
+                key, build(present, Recipe("pullback", _pullback_again, self._recipe, *key))
+            )
         return found
 
 
 def derivative(kernel: Kernel, mask: Mask, residuals: bool = False) -> Derivative:
     """The cached `Derivative` of a kernel under a trainable mask."""
     return kernel.derivatives.get(mask) or kernel.derivatives.setdefault(mask, Derivative(kernel, mask, residuals))
+
+
+def _forward_again(recipe: Recipe, mask: Mask, residuals: bool) -> Kernel:
+    return derivative(recipe.make(), mask, residuals).forward
+
+
+def _pullback_again(forward: Recipe, present: Mask, residuals: bool) -> Kernel:
+    recipe, mask, keeps_residuals = forward.arguments
+    return derivative(recipe.make(), mask, keeps_residuals).pullback(present, residuals)

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from .location import user_line
+from .recipe import UNKNOWN, Recipe
 from .value import Aval, aval_of
 
 Function = Callable[..., Sequence[Any]]
@@ -26,10 +27,14 @@ class Kernel:
 
     Numbers are Python floats or ints that may change between calls without a new compile; the function sees them
     as float64 or int64 scalars. Kernels compare by identity, so whoever makes them must also cache them. `host` is
-    the same function on NumPy arrays, for kernels light enough to run there.
+    the same function on NumPy arrays, for kernels light enough to run there. Given its `outputs`, a kernel is not
+    traced until a program needs it. With a `recipe`, its programs can be found on disk without tracing, and padded.
     """
 
-    __slots__ = ("__weakref__", "call", "derivatives", "host", "inputs", "name", "numbers", "origin", "outputs")
+    __slots__ = (
+        "__weakref__", "_call", "_function", "derivatives", "host", "inputs", "name", "numbers", "origin", "outputs",
+        "recipe",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -39,22 +44,35 @@ class Kernel:
         numbers: Sequence[type] = (),
         outputs: Sequence[Aval] | None = None,
         host: Function | None = None,
+        recipe: Recipe = UNKNOWN,
     ) -> None:
-        def named(*arguments: Any) -> tuple[Any, ...]:
-            return tuple(function(*arguments))
-
-        named.__name__ = name
         self.name = name
-        # A nested jit is traced and lowered once, however many layers use it. XLA inlines it again.
-        self.call = jax.jit(named)
+        self._function = function
+        self._call: Any = None
         self.inputs = tuple(inputs)
         self.numbers = tuple(numbers)
         self.host = host
+        self.recipe = recipe
         self.origin = user_line()
         self.derivatives: dict[Any, Any] = {}
-        if outputs is None:
-            outputs = [aval_of(out.shape, out.dtype) for out in self.trace().out_avals]
-        self.outputs = tuple(outputs)
+        self.outputs = self.traced_outputs() if outputs is None else tuple(outputs)
+
+    @property
+    def call(self) -> Any:
+        """The function under `jax.jit`, so traced and lowered once, however many layers use it. XLA inlines it."""
+        if self._call is None:
+            function = self._function
+
+            def named(*arguments: Any) -> tuple[Any, ...]:
+                return tuple(function(*arguments))
+
+            named.__name__ = self.name
+            self._call = jax.jit(named)
+        return self._call
+
+    def traced_outputs(self) -> tuple[Aval, ...]:
+        """The types of the results, found by tracing."""
+        return tuple([aval_of(out.shape, out.dtype) for out in self.trace().out_avals])
 
     def abstract_arguments(self) -> list[jax.ShapeDtypeStruct]:
         """The types of the arrays, then of the numbers."""

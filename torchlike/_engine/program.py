@@ -9,13 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .executables import executable
 from .graph import Graph, Instruction, instructions
 from .kernel import abstract
 from .lowering import Evaluation
 from .value import Aval, aval_of
-
-# Without this analysis, XLA copies each weight that backward reads and the optimizer then overwrites.
-COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_copy_insertion_use_region_analysis": True}
 
 
 def _donations(code: Sequence[Instruction], graph: Graph) -> dict[int, int]:
@@ -64,8 +62,11 @@ class Program:
             # The extra output is never donated, so it can be waited on to learn that the run has finished.
             return [*results, jnp.zeros((), bool)]
 
-        lowered = jax.jit(step, donate_argnums=range(len(pairs))).lower(*abstract(avals))
-        self._executable = lowered.compile(COMPILER_OPTIONS)
+        recipes = [(instruction.kernel.recipe.key, instruction.sources) for instruction in code]
+        key = (recipes, self.outputs, self._order, len(pairs)) if all(name for name, _ in recipes) else None
+        self._executable = executable(
+            key, lambda: jax.jit(step, donate_argnums=range(len(pairs))).lower(*abstract(avals))
+        )
 
     def arguments(self, graph: Graph) -> list[Any]:
         """The graph's inputs and numbers, in the order that the executable takes them."""

@@ -24,6 +24,9 @@ class Aval:
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return aval_of, (self.shape, self.dtype)
+
 
 _AVALS: dict[tuple[tuple[int, ...], np.dtype], Aval] = {}
 

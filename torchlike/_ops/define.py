@@ -16,10 +16,14 @@ A parameter named `dtype` overrides the dtype rule when it is not None.
 from __future__ import annotations
 
 import inspect
+import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+from .._engine import disk
+from .._engine.location import PACKAGE_FOLDER
 from . import rules
 from .dtypes import Settings
 
@@ -36,6 +40,7 @@ _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "self": 
 REQUIRED = inspect.Parameter.empty
 
 OPS: list[Op] = []
+_made: Counter[str] = Counter()
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,18 @@ class Check:
     reads: tuple[str, ...]
     conditions: Callable[..., Sequence[Condition]]
     bound: Callable[..., int] | None = None
+
+
+def _label(name: str) -> str | None:
+    """A name that means the same op in every process. Only one made as a module of this package is imported has one."""
+    frame: Any = sys._getframe(3)
+    while frame.f_code.co_filename.startswith(PACKAGE_FOLDER) or frame.f_globals.get("__name__") == "dataclasses":
+        if frame.f_code.co_name == "<module>":
+            place = f"{frame.f_globals['__name__']}.{name}"
+            _made[place] += 1
+            return f"{place}.{_made[place]}"
+        frame = frame.f_back
+    return None
 
 
 @dataclass(eq=False)
@@ -115,6 +132,7 @@ class Op:
             if name in self._places:
                 self._places.setdefault(spelling, self._places[name])
         self.plans: dict[tuple[Any, ...], Any] = {}
+        self.label = _label(self.name)
         OPS.append(self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -152,3 +170,4 @@ def configure(**settings: Any) -> None:
             setattr(Settings, name, value)
         for defined in OPS:
             defined.plans.clear()
+        disk.cache.settings = repr([item for item in vars(Settings).items() if not item[0].startswith("_")])

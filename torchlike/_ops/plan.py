@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from .._engine import disk
 from .._engine.kernel import Kernel
 from .._engine.location import PACKAGE_FOLDER
+from .._engine.recipe import PLAIN_TYPES, Recipe
 from .._engine.value import Aval
 from . import dtypes
 from .define import ARRAY, ARRAYS, OPERAND, SCALAR, Condition, Op
@@ -45,6 +47,9 @@ class SlotList(tuple[TensorSlot | None, ...]):
     __slots__ = ()
 
 
+PLAIN_TYPES.update((TensorSlot, NumberSlot, dtypes.dtype))
+
+
 def _for_user(name: str, error: Exception) -> Exception:
     """An op's own error as it is, and one from inside JAX or NumPy as a RuntimeError. Neither keeps its frames."""
     last = error.__traceback__
@@ -74,6 +79,7 @@ class Plan:
     def __init__(self, op: Op, template: list[Any]) -> None:
         self.op = op
         self.template = template
+        self._settings = disk.cache.settings
         self.kernels: dict[tuple[Aval, ...], Kernel] = {}
         # For the layer above: how each kernel is recorded under each trainable mask.
         self.tracked: dict[Any, Any] = {}
@@ -155,15 +161,22 @@ class Plan:
     def kernel(self, avals: tuple[Aval, ...]) -> Kernel:
         """Make and remember the kernel for these shapes."""
         op = self.op
-        host = self.run_on_host if op.host and not op.heavy else None
+        # Under a check, NumPy would refuse a bad index by itself, before the recorded check could undo anything.
+        host = self.run_on_host if op.host and not op.heavy and op.check is None else None
+        recipe = self._recipe("", Plan.kernel, avals)
+        kernel = Kernel(op.name, self._run, avals, self.number_types, (), host, recipe)
         try:
-            kernel = Kernel(op.name, self._run, avals, self.number_types, host=host)
+            kernel.outputs, self.returns_many = disk.remembered(
+                recipe.key, lambda: (kernel.traced_outputs(), self.returns_many)
+            )
         except Exception as error:
             raise _without_frames(error) from None
-        if op.check is not None and host is not None:
-            # NumPy would refuse a bad index by itself, before the recorded check could undo anything.
-            kernel.host = None
         return self.kernels.setdefault(avals, kernel)
+
+    def _recipe(self, kind: str, make: Callable[[Plan, Any], Kernel], avals: tuple[Aval, ...]) -> Recipe:
+        op = self.op
+        label = op.label and op.label + kind + self._settings
+        return Recipe(label, lambda template, avals: make(Plan(op, template), avals), self.template, avals)
 
     def _conditions(self, inputs: Sequence[Any]) -> Sequence[Condition]:
         assert self.op.check is not None
@@ -203,7 +216,9 @@ class Plan:
                 return [x for condition in conditions for x in (xp.all(condition.holds), _offender(condition))]
 
             inputs = [avals[at] for at in self.checked]
-            self._check_kernels[avals] = Kernel(f"{self.op.name}_check", check, inputs, self.number_types), errors
+            recipe = self._recipe(".check", lambda plan, avals: plan.check_kernel(avals)[0], avals)
+            kernel = Kernel(f"{self.op.name}_check", check, inputs, self.number_types, recipe=recipe)
+            self._check_kernels[avals] = kernel, errors
         return self._check_kernels[avals]
 
 

@@ -11,7 +11,7 @@ from .._engine.derivative import Derivative, arguments_used, derivative
 from .._engine.kernel import Kernel
 from .._engine.tape import current
 from .._engine.value import Aval, Value
-from .._ops.strided import getter, putter
+from .._ops.view_kernels import getter, putter
 from .device import device
 from .hooks import RemovableHandle, add_hook
 from .tensor import Tensor, from_value, value_of

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._engine.kernel import Kernel
+from .._engine.recipe import Recipe
 from .._engine.tape import current
 from .._engine.value import Aval, Value
 from .._ops import dtypes
 from .._ops.casting import cast
 from .._ops.define import Op
-from .._ops.strided import filler, putter
+from .._ops.view_kernels import filler, putter
 from .device import device
 from .dispatch import call
 from .history import Edge, KernelNode, edge_of, link_linear, requires_grad, set_edge, storage_edge, strided_edge
@@ -160,7 +161,9 @@ def call_in_place(op: Op, arguments: Sequence[Any]) -> Tensor:
 
 @functools.cache
 def _overwriter(aval: Aval) -> Kernel:
-    return Kernel("overwrite", lambda old, new: [new], [aval, aval], outputs=[aval])
+    return Kernel(
+        "overwrite", lambda old, new: [new], [aval, aval], (), [aval], recipe=Recipe("overwrite", _overwriter, aval)
+    )
 
 
 def _replace_contents(target: Tensor, source: Tensor | None, grad_name: str, write: Callable[[], None]) -> Tensor:

@@ -10,7 +10,8 @@ import numpy as np
 from .._engine.tape import current
 from .._engine.value import Aval, Value, aval_of
 from .._ops import dtypes
-from .._ops.strided import Layout, Size, getter, host_view
+from .._ops.strided import Layout, Size, host_view
+from .._ops.view_kernels import getter
 from .device import CPU, device
 from .mode import mode
 from .storage import Storage

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._ops.strided import Layout, contiguous, getter, splitter
+from .._ops.strided import Layout, contiguous
+from .._ops.view_kernels import getter, splitter
 from .history import edge_of, link_linear, requires_grad, storage_edge, strided_edge
 from .mode import mode
 from .tensor import Tensor, aval_like, new_tensor

@@ -12,6 +12,7 @@ from .._ops.define import Op
 from .._tensor.boundaries import Update, separate_writes
 from .._tensor.tensor import Tensor, array_of, from_array
 from ..autograd.grad_mode import enable_grad
+from . import _step, _transforms
 from ._settings import check_settings
 from .optimizer import Group, Optimizer, ParamsT
 
@@ -22,8 +23,6 @@ Created = list[tuple[Tensor, State]]
 
 @functools.cache
 def _step_op(transformation: str) -> Op:
-    from . import _step, _transforms  # Only programs that train should pay for importing optax.
-
     return _step.step_op(getattr(_transforms, transformation))
 
 

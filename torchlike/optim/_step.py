@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
-import optax
 
 from .._ops import rules
 from .._ops.define import Array, Arrays, Op, Raw
+
+if TYPE_CHECKING:
+    import optax
+else:
+
+    class _Optax:
+        """optax, imported at its first use. That takes a second, and a step that is found on disk never uses it."""
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(importlib.import_module("optax"), name)
+
+    optax = _Optax()
 
 
 def weakly_typed(number: Array) -> Array:
@@ -59,4 +71,7 @@ def step_op(make: Callable[..., optax.GradientTransformation]) -> Op:
     *tensors, _ = inspect.signature(step).parameters.values()
     parameters = [*tensors, *inspect.signature(make).parameters.values()]
     step.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return Op(step, rules.unchanged, f"{make.__name__}_step", expose="none", host=False, differentiable=False)
+    made = Op(step, rules.unchanged, f"{make.__name__}_step", expose="none", host=False, differentiable=False)
+    if make.__module__ == f"{__package__}._transforms":
+        made.label = made.name
+    return made

@@ -6,15 +6,16 @@ A `Raw` setting may change between steps with no new compile, and None switches 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
-import optax
-from optax import GradientTransformation
 
 from .._ops.define import Array, Raw
-from ._step import weakly_typed
+from ._step import optax, weakly_typed
+
+if TYPE_CHECKING:
+    from optax import GradientTransformation
 
 
 def _leafwise(rule: Callable[..., Sequence[Array]], *starts: Callable[[Array], Array]) -> GradientTransformation:
@@ -31,7 +32,7 @@ def _leafwise(rule: Callable[..., Sequence[Array]], *starts: Callable[[Array], A
         updates, *buffers = jax.tree.transpose(jax.tree.structure(updates), inner, results)
         return updates, (count + 1, *buffers)
 
-    return GradientTransformation(init, update)
+    return optax.GradientTransformation(init, update)
 
 
 def _scalar_one(param: Array) -> Array:

@@ -1,0 +1,89 @@
+"""Programs kept on disk: a second process neither traces nor compiles, and a bad entry does no harm."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import torchlike as torch
+from torchlike._engine import disk
+
+SCRIPT = """
+import json, sys
+import jax.monitoring
+import torchlike as torch
+
+events = []
+jax.monitoring.register_event_duration_secs_listener(lambda name, *_, **__: events.append(name.rpartition("/")[2]))
+torch.manual_seed(0)
+rnn, head = torch.nn.GRU(3, 4), torch.nn.Linear(4, 2)
+rnn.bias_hh_l0.requires_grad = sys.argv[1] == "all"
+optimizer = torch.optim.Adam([*rnn.parameters(), *head.parameters()])
+losses = []
+for _ in range(3):
+    optimizer.zero_grad()
+    loss = torch.nn.functional.leaky_relu(head(rnn(torch.randn(5, 2, 3))[0][-1])).pow(int(sys.argv[2])).sum()
+    loss.backward()
+    optimizer.step()
+    losses.append(loss.item())
+print(json.dumps([losses, sorted(set(events)), "optax" in sys.modules]))
+"""
+
+
+def train(folder, *arguments):
+    settings = {**os.environ, "TORCHLIKE_CACHE_DIR": str(folder), "PYTHONPATH": str(Path(torch.__file__).parents[1])}
+    done = subprocess.run([sys.executable, "-c", SCRIPT, *arguments], env=settings, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)
+
+
+def test_a_second_process_finds_its_programs_and_repairs_damaged_ones(tmp_path):
+    losses, events, _ = train(tmp_path, "all", "2")
+    assert "backend_compile_duration" in events
+    assert train(tmp_path, "all", "2") == [losses, [], False]
+
+    other, events, _ = train(tmp_path, "some", "3")
+    assert "backend_compile_duration" in events and other != losses
+
+    # The facts about every other kernel survive, so some are traced only when their program is.
+    files = sorted(tmp_path.glob("*.torchlike"), key=lambda path: -path.stat().st_size)
+    for at, path in enumerate([*files[:4], *files[4::2]]):
+        data = path.read_bytes()
+        path.write_bytes(data[: len(data) // 2] if at % 2 else data[:-9] + bytes([data[-9] ^ 1]) + data[-8:])
+    assert train(tmp_path, "all", "2")[0] == losses
+    assert train(tmp_path, "all", "2")[:2] == [losses, []]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    before = disk.cache.wanted
+    torch.set_cache_dir(tmp_path)
+    yield tmp_path
+    torch.set_cache_dir(before)
+
+
+def test_the_entries_unused_for_longest_go_first_and_other_files_stay(folder, monkeypatch):
+    (folder / "notes.txt").write_text("mine")
+    for at, name in enumerate("abc"):
+        disk.store(name, bytes(100_000))
+        os.utime(folder / f"{name}.torchlike", (at, at))
+    assert disk.load("a") is not None
+    monkeypatch.setattr(disk, "MAX_BYTES", 350_000)
+    monkeypatch.setattr(disk, "_PRUNE_AFTER_BYTES", 0)
+    disk.store("d", bytes(100_000))
+    assert [name for name in "abcd" if disk.load(name)] == ["a", "c", "d"]
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+@pytest.mark.parametrize("problem", ["other users", "Not a directory"])
+def test_an_unusable_folder_gets_a_warning(folder, problem):
+    (folder / "file").touch()
+    folder.chmod(0o777)
+    torch.set_cache_dir(folder if problem == "other users" else folder / "file" / "below")
+    with pytest.warns(UserWarning, match=problem):
+        assert disk.remembered("key", lambda: 5) == 5
+    assert [path.name for path in folder.iterdir()] == ["file"]

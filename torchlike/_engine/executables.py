@@ -1,0 +1,57 @@
+"""Getting an XLA executable: from the disk if it is there, and otherwise by compiling."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.experimental import serialize_executable
+
+from . import disk
+
+# Without this analysis, XLA copies each weight that backward reads and the optimizer then overwrites.
+COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_copy_insertion_use_region_analysis": True}
+
+
+def _loaded(name: str | None) -> Any:
+    stored = name and disk.load(name)
+    if stored:
+        with contextlib.suppress(Exception):
+            *serialized, ids = stored
+            devices = {device.id: device for device in jax.devices()}
+            return serialize_executable.deserialize_and_load(*serialized, execution_devices=[devices[at] for at in ids])
+    return None
+
+
+def _store(name: str, compiled: Any) -> None:
+    # Not every executable can be serialized, on every backend.
+    with contextlib.suppress(Exception):
+        ids = [device.id for device in compiled.runtime_executable().local_devices()]
+        disk.store(name, (*serialize_executable.serialize(compiled), ids))
+
+
+def executable(key: Any, lower: Callable[[], Any]) -> Any:
+    """What `lower().compile()` gives. A `key` that determines the program lets a later process skip `lower` too.
+
+    Executables are stored under the text of their program, so one outlives a change of torchlike that leaves it alone.
+    """
+    # Processes that share a job must all compile alike, and may not share a disk.
+    if disk.cache.folder is None or jax.process_count() > 1:
+        return lower().compile(COMPILER_OPTIONS)
+    shortcut = key and disk.traced_name(key, disk.machine(), jax.config.jax_default_device)
+    found = _loaded(shortcut and disk.load(shortcut))
+    if found is None:
+        lowered = lower()
+        text = lowered.as_text()
+        # A callback is an address in this process.
+        if "callback" in text:
+            return lowered.compile(COMPILER_OPTIONS)
+        name = disk.digest(text, COMPILER_OPTIONS, disk.machine(), jax.config.jax_default_device)
+        found = _loaded(name)
+        if found is None:
+            _store(name, found := lowered.compile(COMPILER_OPTIONS))
+        if shortcut:
+            disk.store(shortcut, name)
+    return found

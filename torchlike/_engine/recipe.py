@@ -1,0 +1,89 @@
+"""How to make a kernel again, with its sizes kept apart from its structure."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from jax.export import is_symbolic_dim
+
+from .value import Aval, aval_of
+
+# The types whose `repr` says all about them. The layers above add theirs.
+PLAIN_TYPES: set[type] = {bool, int, float, complex, str, type, type(None)}
+
+
+class _NoDescription(Exception):
+    pass
+
+
+def _is_size(part: Any) -> bool:
+    # 0 and 1 are structure: they broadcast, and they decide which axes a view moves along.
+    return part > 1 if type(part) is int else is_symbolic_dim(part)
+
+
+def _described(part: Any, sizes: list[Any]) -> str:
+    if type(part) is Aval:
+        return f"{part.dtype.name}{_described(part.shape, sizes)}"
+    if isinstance(part, (tuple, list)):
+        return f"({','.join([_described(item, sizes) for item in part])})"
+    if type(part) is Recipe and part.family is not None:
+        sizes += part.sizes
+        return part.family
+    if _is_size(part):
+        sizes.append(part)
+        return "#"
+    if type(part) in PLAIN_TYPES or isinstance(part, (np.dtype, enum.Enum)):
+        return repr(part)
+    raise _NoDescription
+
+
+def _filled(part: Any, sizes: Iterator[Any]) -> Any:
+    if type(part) is Aval:
+        return aval_of(_filled(part.shape, sizes), part.dtype)
+    if isinstance(part, (tuple, list)):
+        return getattr(part, "_make", type(part))([_filled(item, sizes) for item in part])
+    if type(part) is Recipe:
+        return Recipe(part.label, part.build, *_filled(part.arguments, sizes))
+    return next(sizes) if _is_size(part) else part
+
+
+class Recipe:
+    """`build(*arguments)` makes a kernel. `label` names `build` in a way that holds in any process, if there is one.
+
+    `sizes` are the arguments' integers above 1, and `family` describes all the rest. It is None if that cannot be done,
+    and the kernel is then neither looked up on disk by name nor padded. An argument may itself be a recipe.
+    """
+
+    def __init__(self, label: str | None, build: Callable[..., Any], *arguments: Any) -> None:
+        self.label, self.build, self.arguments = label, build, arguments
+        sizes: list[Any] = []
+        try:
+            self.family = label and label + _described(arguments, sizes)
+        except _NoDescription:
+            self.family = None
+        self.sizes = tuple(sizes)
+
+    @functools.cached_property
+    def key(self) -> str | None:
+        """Equal for kernels that compute the same, in any process. None also while some size is symbolic."""
+        if self.family is None or any(type(size) is not int for size in self.sizes):
+            return None
+        return f"{self.family}{self.sizes}"
+
+    def resized(self, sizes: Sequence[Any]) -> Recipe:
+        """The same recipe with other sizes, which may be symbolic."""
+        return _filled(self, iter(sizes))
+
+    def make(self) -> Any:
+        """The kernel. Recipes that are alike share one, so that it is traced once."""
+        found = _made.get((self.family, self.sizes))
+        return found or _made.setdefault((self.family, self.sizes), self.build(*self.arguments))
+
+
+_made: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
+UNKNOWN = Recipe(None, lambda: None)
