@@ -14,7 +14,7 @@ from . import execute
 from .graph import Graph, Step
 from .interrupts import uninterrupted
 from .kernel import Kernel
-from .value import Cell, Value
+from .value import Aval, Cell, Value
 
 # With no read and no natural cut, the tape runs when it holds this many steps or this much captured host data.
 # A cut through live history writes out all that backward will need, so a tape with history may grow longer.
@@ -28,6 +28,17 @@ MAX_USES = 1024
 
 # The owner of a cell that has failed, or that several threads use. Such a cell is never donated.
 _NOBODY = object()
+# The owner of a cell that has a shape and a dtype but will never have data.
+HOLLOW = object()
+_NO_DATA = NotImplementedError(
+    "Cannot copy out of meta tensor; no data! Reading it, as item() does, cannot be called on meta tensors. "
+    "Give the model memory with to_empty(device=...), or weights with load_state_dict(..., assign=True)."
+)
+
+
+def hollow(aval: Aval) -> Value:
+    """A value that cannot be read. A step that takes one is not recorded, and has results of the same kind."""
+    return Value(aval, _NO_DATA, HOLLOW)
 
 
 class _Check(NamedTuple):
@@ -65,6 +76,8 @@ class Tape:
         for value in inputs:
             cells.append(cell := value.cell)
             if cell.tape is not self:
+                if cell.tape is HOLLOW:
+                    return [hollow(aval) for aval in kernel.outputs]
                 self._adopt(cell)
         if len(self.steps) >= MAX_STEPS or self._captured_bytes > MAX_CAPTURED_BYTES:
             self._make_room()
@@ -100,6 +113,8 @@ class Tape:
     ) -> None:
         """Guard the next step. If `verdict` finds an error in the kernel's results, the run that holds it raises."""
         results = self.record(kernel, inputs, numbers)
+        if results[0].cell.tape is HOLLOW:
+            return
         with self.lock:
             self.checks.append(_Check(len(self.steps), [value.cell for value in inputs], results, verdict))
             Tape.checks_made += 1

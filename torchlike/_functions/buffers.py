@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import os
-import weakref
 from typing import Any
 
 import jax
 import numpy as np
 
 from .._ops import dtypes
-from .._tensor.device import CPU, CUDA, device
+from .._tensor.device import CPU, CUDA, META, device
+from .._tensor.mirror import mirror_of
 from .._tensor.registry import function, method
-from .._tensor.storage import Storage
 from .._tensor.tensor import Tensor, from_array
 from .creation import finish, from_numpy, tensor
 
-# A storage's real memory moves whenever it is written to, so the address that we give out is that of a copy.
-_MIRRORS: weakref.WeakKeyDictionary[Storage, np.ndarray] = weakref.WeakKeyDictionary()
 _DLPACK_CPU = 1
 
 
@@ -25,24 +22,21 @@ def _bytes(array: np.ndarray) -> np.ndarray:
     return array.reshape(-1).view(np.uint8)
 
 
-def _address(storage: Storage, start: int, count: int) -> int:
-    if not count:
-        return 0
-    if storage not in _MIRRORS:
-        _MIRRORS[storage] = np.empty(storage.aval.nbytes, np.uint8)
-    mirror = _MIRRORS[storage][start : start + count]
-    mirror[...] = _bytes(storage.contents())[start : start + count]
-    return mirror.ctypes.data
-
-
 @method()
 def data_ptr(self: Tensor) -> int:
     """A lasting address, equal for tensors whose first elements share memory.
 
-    It points to a copy on the host that each call refreshes. Other code may read from it, but writes are lost.
+    It points to a copy on the host that each call refreshes. Other code may read it while this tensor lives, but
+    writes are lost.
     """
-    width = self._dtype.itemsize
-    return _address(self._storage, self._offset * width, self._layout.extent * width)
+    start, count = self._offset * self._dtype.itemsize, self._layout.extent * self._dtype.itemsize
+    if not count:
+        return 0
+    if self._device is META:
+        return start
+    mirror = mirror_of(self._storage)
+    mirror.refresh(self._storage.contents(), slice(start, start + count), self)
+    return mirror.address + start
 
 
 @function()
@@ -75,8 +69,16 @@ class UntypedStorage:
     size = __len__ = nbytes
 
     def data_ptr(self) -> int:
-        """The address of the first byte. See `Tensor.data_ptr`."""
-        return _address(self._storage, 0, self.nbytes())
+        """The address of the first byte. See `Tensor.data_ptr`.
+
+        Libraries find tied weights by comparing these, so that of a Parameter is only a name, and no copy is made.
+        """
+        storage = self._storage
+        if self.device is META or not self.nbytes():
+            return 0
+        if not storage.weight:
+            mirror_of(storage).refresh(storage.contents(), slice(None), storage)
+        return mirror_of(storage).address
 
     def untyped(self) -> UntypedStorage:
         """This storage."""

@@ -6,13 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from .._ops import casting, dtypes
-from .._tensor.device import CPU, CUDA, device, resolve
+from .._tensor.device import CPU, CUDA, META, device, resolve
 from .._tensor.dispatch import call, keep_memory_order, store_as
 from .._tensor.history import requires_grad
+from .._tensor.meta import meta_tensor, moved
 from .._tensor.mode import mode
 from .._tensor.registry import both, method, publish
-from .._tensor.tensor import Tensor, placed, snapshot
+from .._tensor.tensor import Tensor, snapshot
 from .creation import from_numpy, legacy_tensor
+from .factories import dense_like
 from .geometry import layout_for, memory_format
 
 _PRESERVE = memory_format.preserve_format
@@ -80,8 +82,10 @@ def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     place, dtype = place or self._device, dtype or self._dtype
     if place is self._device and dtype is self._dtype and not copy and (form is _PRESERVE or self.is_contiguous(form)):
         return self
+    if place is META and form is _PRESERVE and not (requires_grad(self) and mode.grad):
+        return meta_tensor(dense_like(self._layout), dtype)
     result = _copy(self, dtype, form)
-    return result if place is self._device else placed(result, place)
+    return result if place is self._device else moved(result, place)
 
 
 @method()
@@ -132,7 +136,7 @@ class TensorType(type):
 
 
 def _type_name(dtype: dtypes.dtype, place: device) -> str:
-    return f"torch.{'' if place is CPU else 'cuda.'}{dtype._label}Tensor"
+    return f"torch.{'' if place is CPU else place.type + '.'}{dtype._label}Tensor"
 
 
 TENSOR_TYPES = {

@@ -12,10 +12,11 @@ from .._engine.location import warn
 from .._engine.value import aval_of
 from .._ops import dtypes
 from .._ops.strided import Size, contiguous, strided
-from .._tensor.device import CPU, resolve
+from .._tensor.device import CPU, or_default, resolve
+from .._tensor.meta import moved
 from .._tensor.registry import function, method
 from .._tensor.storage import Storage
-from .._tensor.tensor import Tensor, alias, from_array, new_tensor, placed
+from .._tensor.tensor import Tensor, alias, from_array, new_tensor
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
 
@@ -24,7 +25,7 @@ def finish(array: np.ndarray, device: Any = None, requires_grad: bool = False) -
     """A factory's result: a tensor that takes over a fresh contiguous array."""
     result = from_array(array)
     if device is not None:
-        placed(result, resolve(device))
+        moved(result, resolve(device))
     return result.requires_grad_() if requires_grad else result
 
 
@@ -87,6 +88,7 @@ def tensor(
     data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False, pin_memory: bool = False
 ) -> Tensor:
     """A new tensor that holds a copy of the data. Python floats become the default float dtype."""
+    device = or_default(device)
     if not isinstance(data, Tensor):
         return finish(_to_array(data, dtype), device, requires_grad)
     warn("To copy construct from a tensor, it is recommended to use sourceTensor.detach().clone().")
@@ -122,6 +124,7 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
 @function()
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     """The data as a tensor, sharing its memory and history if it can."""
+    device = or_default(device)
     if isinstance(data, np.ndarray):
         data = from_numpy(data)
     if isinstance(data, Tensor):
@@ -142,11 +145,11 @@ def legacy_tensor(dtype: dtypes.dtype, arguments: Sequence[Any], device: Any = N
     if len(arguments) == 1 and isinstance(arguments[0], Tensor):
         return arguments[0][...]
     if len(arguments) == 1 and device is None and isinstance(array := arguments[0], np.ndarray):
-        return as_tensor(array, dtype)
+        return as_tensor(array, dtype, CPU)
     if len(arguments) == 1 and not isinstance(arguments[0], (Size, int, np.integer)):
         if isinstance(arguments[0], float):
             raise TypeError("new(): data must be a sequence (got float)")
-        return tensor(arguments[0], dtype=dtype, device=device)
+        return tensor(arguments[0], dtype=dtype, device=CPU if device is None else device)
     sizes = arguments[0] if arguments and isinstance(arguments[0], Size) else arguments or (0,)
     if any(size < 0 for size in sizes):
         raise RuntimeError(f"Trying to create tensor with negative dimension {min(sizes)}: {list(sizes)}")

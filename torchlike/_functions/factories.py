@@ -11,8 +11,9 @@ import numpy as np
 
 from .._ops import dtypes
 from .._ops.strided import Layout, contiguous, host_view, strided
-from .._tensor.device import resolve
+from .._tensor.device import META, resolve
 from .._tensor.inplace import write_out
+from .._tensor.meta import meta_tensor
 from .._tensor.registry import function, method, publish
 from .._tensor.tensor import Tensor, from_array, new_tensor, placed
 from . import geometry
@@ -72,10 +73,16 @@ def create(
         raise NotImplementedError(f"{name}(): torchlike has only the layout torch.strided")
     if dtype is None:
         dtype = out._dtype if isinstance(out, Tensor) else natural or dtypes.Settings.default_float
-    dtype, place = dtypes.as_dtype(dtype), resolve(device)
+    dtype, place = (
+        dtypes.as_dtype(dtype),
+        resolve(out._device if device is None and isinstance(out, Tensor) else device),
+    )
     if memory_format not in (None, geometry.memory_format.preserve_format):
         order = geometry.layout_for(shape, memory_format)
-    result = from_array(make(shape, dtype)) if order is None or order.contiguous else _laid_out(make, dtype, order)
+    if place is META:
+        result = meta_tensor(order or contiguous(shape), dtype)
+    else:
+        result = from_array(make(shape, dtype)) if order is None or order.contiguous else _laid_out(make, dtype, order)
     result = placed(result, place) if out is None else write_out(name, out, result)
     return result.requires_grad_() if requires_grad else result
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._ops.shapes import axis
 from .._ops.strided import Layout, contiguous, strided
-from .._tensor.device import CPU
+from .._tensor.device import CPU, CUDA, META
 from .._tensor.registry import attribute, both, function, method
 from .._tensor.tensor import Tensor
 
@@ -147,8 +147,8 @@ def is_same_size(input: Tensor, other: Tensor) -> bool:
 
 @both()
 def get_device(input: Tensor) -> int:
-    """The index of the accelerator, or -1 on the CPU."""
-    return -1 if input._device is CPU else 0
+    """The index of the accelerator, or -1 elsewhere."""
+    return 0 if input._device is CUDA else -1
 
 
 @function()
@@ -158,7 +158,8 @@ def is_tensor(obj: Any) -> bool:
 
 
 attribute(name="is_cpu")(lambda self: self._device is CPU)
-attribute(name="is_cuda")(lambda self: self._device is not CPU)
+attribute(name="is_cuda")(lambda self: self._device is CUDA)
+attribute(name="is_meta")(lambda self: self._device is META)
 attribute(name="layout")(lambda self: layout.strided)
-for _name in ("is_sparse", "is_meta", "is_mps", "is_quantized", "is_nested"):
+for _name in ("is_sparse", "is_mps", "is_xpu", "is_xla", "is_quantized", "is_nested"):
     attribute(name=_name)(lambda self: False)

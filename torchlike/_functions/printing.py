@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._ops import dtypes
-from .._tensor.device import CPU
+from .._tensor.device import CPU, META
 from .._tensor.registry import function
 from .._tensor.tensor import Tensor, array_of
 
@@ -120,8 +120,8 @@ def _contents(tensor: Tensor, indent: int) -> str:
 def _notes(tensor: Tensor) -> list[str]:
     """What follows the numbers: all that they do not imply."""
     notes = [] if tensor._device is CPU else [f"device='{tensor._device}'"]
-    empty = not tensor._layout.numel
-    if empty and tensor.ndim != 1:
+    empty = not tensor._layout.numel or tensor._device is META
+    if tensor._device is META or (empty and tensor.ndim != 1):
         notes.append(f"size={tensor._layout.shape}")
     if tensor._dtype not in map(dtypes.of_number, [float] if empty else [bool, int, float, complex]):
         notes.append(f"dtype={tensor._dtype}")
@@ -140,7 +140,8 @@ def _notes(tensor: Tensor) -> list[str]:
 def tensor_text(tensor: Tensor, name: str = "tensor") -> str:
     """The printed form, beginning with `name`."""
     indent = len(name) + 1
-    text = f"{name}({_contents(tensor, indent) if tensor._layout.numel else '[]'}"
+    contents = "..." if tensor._device is META else _contents(tensor, indent) if tensor._layout.numel else "[]"
+    text = f"{name}({contents}"
     used = len(text.rpartition("\n")[2]) + 2
     for note in _notes(tensor):
         if used + len(note) + 2 > _options.linewidth:

@@ -15,7 +15,7 @@ from .._ops import dtypes
 from .._ops.shapes import broadcast
 from .._ops.strided import Layout
 from .._tensor import draws
-from .._tensor.device import resolve
+from .._tensor.device import META, resolve
 from .._tensor.generator import Generator, drawing, generator_for
 from .._tensor.inplace import fill_later
 from .._tensor.registry import both, function, method, with_out
@@ -46,6 +46,8 @@ def _refill(target: Tensor, draw: Draw, generator: Generator | None, grad_name: 
     def numbers(stream: Generator) -> np.ndarray:
         return arranged(draw(stream, layout.numel, dtype).astype(dtype, copy=False), layout)
 
+    if target._device is META:
+        return fill_later(target, lambda: numbers(source), grad_name)  # Never called, so the generator stays put.
     with drawing:
         if units >= DEFERRED_ELEMENTS and layout is target._storage.layout:
             start = source._pack()

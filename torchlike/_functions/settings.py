@@ -16,7 +16,7 @@ from .._engine.location import warn
 from .._ops import dtypes
 from .._ops.define import configure
 from .._ops.dtypes import Settings
-from .._tensor.device import CPU, device
+from .._tensor.device import CPU, defaults, device, resolve
 from .._tensor.registry import FUNCTIONS, function
 
 _PRECISIONS = ("highest", "high", "medium")
@@ -97,15 +97,14 @@ def set_default_dtype(d: dtypes.dtype) -> None:
 
 @function()
 def get_default_device() -> device:
-    """The CPU, where a factory puts its result unless told otherwise."""
-    return CPU
+    """Where a factory puts its result unless told otherwise."""
+    return resolve(None)
 
 
 @function()
 def set_default_device(device: Any) -> None:
-    """Accept the CPU, which is the only default there is."""
-    if device is not None and type(CPU)(device).type != "cpu":
-        raise NotImplementedError(f"set_default_device('{device}') is not supported. Pass device= or use .to(device).")
+    """Choose where this thread's factories put their results. None is the CPU."""
+    defaults.stack[0] = CPU if device is None else resolve(device)
 
 
 @function()

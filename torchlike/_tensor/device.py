@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import threading
 from typing import Any
 
 import jax
@@ -52,9 +53,33 @@ class device:
     def __reduce__(self) -> tuple[Any, ...]:
         return device, (self.type, self.index)
 
+    def __enter__(self) -> device:
+        """Make this the device of new tensors, in this thread, for the length of a block."""
+        defaults.stack.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        defaults.stack.pop()
+
 
 CPU = device("cpu")
 CUDA = device("cuda", 0)
+META = device("meta")
+
+
+class _Defaults(threading.local):
+    """Where factories put their results: what `set_default_device` chose, then each open `with device(...)`."""
+
+    def __init__(self) -> None:
+        self.stack = [CPU]
+
+
+defaults = _Defaults()
+
+
+def or_default(given: Any) -> Any:
+    """A `device=` argument, or in its absence a default device that the user has chosen, or else None."""
+    return defaults.stack[-1] if given is None and defaults.stack[-1] is not CPU else given
 
 
 @functools.cache
@@ -64,12 +89,15 @@ def has_accelerator() -> bool:
 
 
 def resolve(given: Any) -> device:
-    """`CPU` or `CUDA` for anything that names a device, or an error if tensors cannot live there."""
-    if given is None:
-        return CPU
-    asked = given if type(given) is device else device(given)
+    """`CPU`, `CUDA` or `META` for anything that names a device, or an error if tensors cannot live there.
+
+    None names the default device.
+    """
+    asked = defaults.stack[-1] if given is None else given if type(given) is device else device(given)
     if asked.type == "cpu":
         return CPU
+    if asked.type == "meta":
+        return META
     if asked.type != "cuda":
         raise NotImplementedError(f"torchlike has no '{asked.type}' device. Use 'cpu', or 'cuda' for a GPU or TPU.")
     if not has_accelerator():

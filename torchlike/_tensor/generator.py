@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .device import CPU, CUDA, resolve
+from .device import CPU, CUDA, META, resolve
 from .device import device as Device
 from .tensor import Tensor, array_of, from_array
 
@@ -116,7 +116,7 @@ for _generator in DEFAULTS.values():
 def generator_for(given: Generator | None, place: Device) -> Generator:
     """The generator that was given, or else the device's own."""
     if given is None:
-        return DEFAULTS[place]
+        return DEFAULTS[CPU if place is META else place]
     if not isinstance(given, Generator):
         raise TypeError(f"argument 'generator' must be torch.Generator, not {type(given).__name__}")
     return given

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.tape import Tape, current, read
-from .._engine.value import Aval, Cell, Value
+from .._engine.tape import HOLLOW, Tape, current, read
+from .._engine.value import Aval, Cell, Value, aval_of
 from .._ops import dtypes
 from .._ops.strided import Layout, contiguous, host_view
 
@@ -79,6 +79,12 @@ class Storage:
             self.host, self.array = False, None
         return value
 
+    def adopt_shape(self, shape: tuple[int, ...]) -> None:
+        """Take the shape of a tensor that covers memory from outside, so that it is no longer used through a view."""
+        if self.exposed and self.value is None and not current.tape.checks:
+            self.array = self.contents().reshape(shape)
+            self.aval, self.layout = aval_of(shape, self.aval.dtype), contiguous(shape)
+
     def _writable(self) -> np.ndarray:
         array = self.contents()
         if self.value is not None:
@@ -110,6 +116,10 @@ class Storage:
 
     def replace(self, contents: Value | np.ndarray | Callable[[], np.ndarray]) -> None:
         """Take new contents: a value, an array that nobody else holds, or a function that makes such an array."""
+        if self.value is not None and self.value.cell.tape is HOLLOW:
+            return
+        if type(contents) is Value and contents.cell.tape is HOLLOW:
+            read(contents)  # Raises, since there is nothing to copy.
         if self.exposed and self.is_shared():
             values = read(contents) if type(contents) is Value else contents() if callable(contents) else contents
             self.write_on_host(self.layout, 0, values)

@@ -169,7 +169,7 @@ def trunc_normal_(
     """Fill with normally distributed numbers, drawing again for those outside [a, b]."""
     if mean < a - 2 * std or mean > b + 2 * std:
         warn("mean is more than 2 std from [a, b] in nn.init.trunc_normal_. Most values will lie near one bound.")
-    if min(mean - a, b - mean) > _FARTHEST_NORMAL * std:
+    if tensor.is_meta or min(mean - a, b - mean) > _FARTHEST_NORMAL * std:
         return normal_(tensor, mean, std, generator)
     if not a <= b:
         raise RuntimeError(f"trunc_normal_ expects a <= b, but found a={a} > b={b}")
@@ -197,7 +197,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     """Fill with a random matrix whose rows or columns are orthonormal. Trailing dimensions count as one."""
     if tensor.ndim < 2:
         raise ValueError("Only tensors with 2 or more dimensions are supported")
-    if not tensor.numel():
+    if tensor.is_meta or not tensor.numel():
         return tensor
     rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
     noise = array_of(randn(rows, columns, dtype=tensor.dtype, device=tensor.device, generator=generator))
@@ -209,6 +209,8 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
 def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> Tensor:
     """Fill a matrix normally, then zero the fraction `sparsity` of each column."""
     _check_matrix(tensor)
+    if tensor.is_meta:
+        return tensor
     rows = tensor.shape[0]
     values = array_of(randn_like(tensor, generator=generator)) * std
     for column in values.T:

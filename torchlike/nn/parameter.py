@@ -21,7 +21,10 @@ class Parameter(Tensor):
         if not isinstance(data, Tensor):
             raise TypeError(f"Parameter() takes a Tensor, not {type(data).__name__}")
         parameter = alias(data, cls)
-        parameter._storage.weight = True
+        storage, layout = parameter._storage, parameter._layout
+        if not storage.weight and layout.contiguous and layout.numel == storage.aval.size:
+            storage.adopt_shape(layout.shape)
+        storage.weight = True
         parameter.requires_grad = requires_grad
         return parameter  # type: ignore[return-value]
 

@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from ..._engine.location import warn
 from ..._tensor.hooks import RemovableHandle, add_hook
 from ..._tensor.tensor import Tensor
 from ...autograd.grad_mode import no_grad
@@ -128,6 +129,11 @@ class State(Members):
             return (
                 f"size mismatch for {key}: copying a param with shape {source.shape} from checkpoint, "
                 f"the shape in current model is {target.shape}."
+            )
+        if target.is_meta and not (assign or source.is_meta):
+            warn(
+                f"for {key}: copying from a non-meta parameter in the checkpoint to a meta parameter in the current "
+                "model, which is a no-op. Pass assign=True to use the checkpoint's tensors."
             )
         try:
             with no_grad():

@@ -25,7 +25,7 @@ from ._members import (
     register_module_module_registration_hook,
     register_module_parameter_registration_hook,
 )
-from ._state import State, _IncompatibleKeys
+from ._state import EXTRA_STATE, State, _IncompatibleKeys
 
 __all__ = [
     "Module",
@@ -39,6 +39,7 @@ __all__ = [
     "register_module_parameter_registration_hook",
 ]
 
+_EXTRA_STATE_KEY_SUFFIX = EXTRA_STATE
 _HOOK_TABLES = (
     "_backward_pre_hooks", "_backward_hooks", "_forward_hooks", "_forward_hooks_with_kwargs",
     "_forward_hooks_always_called", "_forward_pre_hooks", "_forward_pre_hooks_with_kwargs", "_state_dict_hooks",
