@@ -1,7 +1,7 @@
 """Names that libraries import but do not use. They exist, raise when called, and never count as implemented.
 
 `NAMES` maps a module, relative to `torch`, to its placeholders. A capitalised name is a class, which can be subclassed
-and tested with `isinstance`; `Class.MEMBER` gives it a constant; any other name is a function. A module that has no file
+and tested with `isinstance`; `Class.MEMBER` gives it a constant; any other name is a function. A module with no file
 is made up, with its parents. One that has a file must use `_missing.missing_from`, and its own definitions win.
 """
 
@@ -14,6 +14,19 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 NAMES: dict[str, str] = {
+    "": "float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu",
+    "_dynamo.eval_frame": "OptimizedModule",
+    "autograd.graph": "save_on_cpu",
+    "distributed": """
+        ProcessGroup ReduceOp.AVG ReduceOp.MAX ReduceOp.MIN ReduceOp.SUM all_gather all_reduce barrier broadcast
+        destroy_process_group init_process_group
+    """,
+    "distributed.device_mesh": "DeviceMesh",
+    "distributed.fsdp": "FullyShardedDataParallel",
+    "distributed.tensor": "DTensor",
+    "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention",
+    "profiler": "ProfilerActivity.CPU ProfilerActivity.CUDA profile schedule",
+    "utils._pytree": "_dict_flatten_with_keys",
     "nn.parallel": "DistributedDataParallel",
     "nn.parallel.distributed": "DistributedDataParallel",
 }

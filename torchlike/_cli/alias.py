@@ -5,9 +5,13 @@ from __future__ import annotations
 import importlib
 import importlib.abc
 import importlib.machinery
+import os
 import sys
 from types import ModuleType
 from typing import Any
+
+# Holds the `torch` that child processes import, and the metadata by which libraries learn that it is installed.
+_STAND_IN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "children")
 
 
 class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -32,10 +36,27 @@ class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         sys.modules[module.__name__] = module.__spec__.loader_state
 
 
+def _pass_on() -> None:
+    """Make the stand-in visible here, and to the processes that inherit this one's environment or path."""
+    if _STAND_IN not in sys.path:
+        sys.path.insert(1, _STAND_IN)
+    inherited = os.environ.get("PYTHONPATH")
+    if _STAND_IN not in (inherited or "").split(os.pathsep):
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (_STAND_IN, inherited)))
+    os.environ["TORCHLIKE_ALIAS"] = sys.prefix
+
+
 def install() -> None:
-    """Put the alias in force for this process."""
+    """Make `import torch` yield torchlike, here and in child processes. Call it before anything imports torch."""
     if "torch" in sys.modules and sys.modules["torch"].__name__ != "torchlike":
-        raise RuntimeError("PyTorch has already been imported, so `import torch` can no longer yield torchlike.")
+        raise RuntimeError(
+            "PyTorch has already been imported, so `import torch` can no longer yield torchlike. "
+            "Restart Python or the notebook's kernel, and call torchlike.install() before the other imports."
+        )
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Alias())
-    importlib.import_module("torch")
+    _pass_on()
+    # Libraries look in `sys.modules` for the modules that importing PyTorch would have loaded.
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == "torchlike" and "._" not in name:
+            sys.modules["torch" + name.removeprefix("torchlike")] = module

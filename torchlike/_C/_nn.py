@@ -1,0 +1,18 @@
+"""How libraries that override `Module.to` read its arguments."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._functions.conversion import parse_to
+from .._functions.geometry import memory_format
+from .._missing import missing_from as _missing_from
+
+__getattr__ = _missing_from(__name__)
+
+
+def _parse_to(*args: Any, **kwargs: Any) -> tuple[Any, Any, bool, memory_format | None]:
+    """The device, dtype, `non_blocking` flag and memory format, each None or False if it is not given."""
+    place, dtype, _, form = parse_to(*args, **kwargs)
+    non_blocking = kwargs.get("non_blocking", next((flag for flag in args if isinstance(flag, bool)), False))
+    return place, dtype, non_blocking, None if form is memory_format.preserve_format else form

@@ -1,0 +1,33 @@
+"""Assertions that libraries write in a form which PyTorch's compiler can trace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .._tensor.registry import function
+from .._tensor.tensor import Tensor
+
+Message = Callable[[], str] | None
+
+
+@function()
+def _check_with(error_type: type[Exception], cond: bool, message: Message) -> None:
+    if not isinstance(cond, bool):
+        raise TypeError(f"cond must be a bool, but got {type(cond)}")
+    if not cond:
+        raise error_type("Expected cond to be True, but got False." if message is None else str(message()))
+
+
+@function()
+def _check(cond: bool, message: Message = None) -> None:
+    _check_with(RuntimeError, cond, message)
+
+
+@function()
+def _check_tensor_all_with(error_type: type[Exception], cond: Tensor, message: Message = None) -> None:
+    _check_with(error_type, bool(cond.all()), message)
+
+
+@function()
+def _check_tensor_all(cond: Tensor, message: Message = None) -> None:
+    _check_tensor_all_with(RuntimeError, cond, message)
