@@ -13,8 +13,10 @@ import sys
 from types import ModuleType
 from typing import Any, NoReturn
 
+# These are classes, so that they pass wherever a dtype does until `as_dtype` refuses them. `finfo` knows their limits.
+_DTYPES = "float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu"
 NAMES: dict[str, str] = {
-    "": "float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu",
+    "": _DTYPES,
     "_dynamo.eval_frame": "OptimizedModule",
     "autograd.graph": "save_on_cpu",
     "distributed": """
@@ -65,7 +67,7 @@ def supply(module: str, name: str) -> Any | None:
         raise NotImplementedError(f"torchlike does not implement {feature}: the name exists only to be imported")
 
     made: Any = refuse
-    if name.lstrip("_")[0].isupper():
+    if name.lstrip("_")[0].isupper() or name in _DTYPES.split():
         constants = {member: _marked(object()) for member in members if member}
         made = type(name, (), {"__new__": refuse, "__class_getitem__": classmethod(lambda cls, _: cls), **constants})
     made.__name__ = made.__qualname__ = name

@@ -16,6 +16,7 @@ from .._engine.location import warn
 from .._ops import dtypes
 from .._ops.define import configure
 from .._ops.dtypes import Settings
+from .._placeholders import is_placeholder
 from .._tensor.device import CPU, defaults, device, resolve
 from .._tensor.registry import FUNCTIONS, function
 
@@ -43,6 +44,13 @@ class _Limits:
         return f"{type(self).__name__}({fields}, dtype={self.dtype})"
 
 
+def _floating(given: Any) -> dtypes.dtype:
+    dtype = Settings.default_float if given is None else dtypes.as_dtype(given)
+    if dtype._kind < dtypes.FLOATING:
+        raise TypeError(f"torch.finfo() requires a floating point input type. Use torch.iinfo to handle '{dtype}'")
+    return dtype
+
+
 @function()
 class finfo(_Limits):
     """The limits of a floating dtype, by default the default one."""
@@ -52,10 +60,7 @@ class finfo(_Limits):
     tiny: float
 
     def __init__(self, type: Any = None) -> None:
-        dtype = Settings.default_float if type is None else dtypes.as_dtype(type)
-        if dtype._kind < dtypes.FLOATING:
-            raise TypeError(f"torch.finfo() requires a floating point input type. Use torch.iinfo to handle '{dtype}'")
-        limits = ml_dtypes.finfo(dtype._numpy)
+        limits = ml_dtypes.finfo(getattr(ml_dtypes, type.__name__) if is_placeholder(type) else _floating(type)._numpy)
         super().__init__(limits, float)
         self.resolution = 10.0**-limits.precision
 

@@ -9,6 +9,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from .._placeholders import is_placeholder
+
 BOOLEAN, INTEGRAL, FLOATING, COMPLEX = range(4)
 
 _BY_NUMPY: dict[np.dtype, dtype] = {}
@@ -99,6 +101,8 @@ def as_dtype(given: Any) -> dtype:
     for python_type, meaning in ((builtins.bool, bool), (int, int64), (float, float64), (complex, complex128)):
         if given is python_type:
             return meaning
+    if is_placeholder(given):
+        raise NotImplementedError(f"torchlike has no tensors of dtype torch.{given.__name__}")
     raise TypeError(f"argument 'dtype' must be torch.dtype, not {type(given).__name__}")
 
 
