@@ -5,15 +5,15 @@ from __future__ import annotations
 import contextlib
 import functools
 import io
-import mmap as _mmap
 import os
 import pickle
 import pickletools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ._files import atomic, reading, unpickling, writing
+from ._files import atomic, reading, safetensors, unpickling, writing
 from ._files.errors import BadFileError, naming
+from ._files.rebuilding import place_for
 from ._tensor.registry import function
 
 __all__ = [
@@ -100,10 +100,14 @@ def load(
         raise RuntimeError("Can not safely load weights when explicit pickle_module is specified")
     if mmap and not _is_path(f):
         raise ValueError("f must be a file path in order to use the mmap argument")
+    if _is_path(f) and os.fsdecode(f).endswith(".safetensors"):
+        if callable(map_location):
+            raise RuntimeError("Loading safetensors file with callable map_location is not supported.")
+        return safetensors.load_safetensors(f, place_for(map_location, "cpu"))
     kind = unpickling.Restricted if weights_only else unpickling.trusting(pickle_module)
     opener = functools.partial(kind, **{"encoding": "utf-8", **pickle_load_args})
     with _opened(f) as file:
-        return reading.reader_for(file, opener, map_location, _mmap.ACCESS_COPY if mmap else None).load()
+        return reading.reader_for(file, opener, map_location, bool(mmap)).load()
 
 
 def add_safe_globals(safe_globals: Iterable[Any]) -> None:

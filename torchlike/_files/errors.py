@@ -9,14 +9,14 @@ from collections.abc import Iterator
 
 # Enough of a file's start to tell its kind.
 HEAD = 512
-SAFETENSORS = rb"(?s).{4}\0{4}\s*\{"
+SAFETENSORS = rb'(?s).{8}\s*\{\s*("|\}|\Z)'
 _KINDS = (
     (rb"version https://(git-lfs|hawser)", "a Git LFS pointer, and not the weights. Fetch them with `git lfs pull`"),
     (rb"/annex/objects/", "a git-annex pointer, and not the weights. Fetch them with `git annex get`"),
     (rb"PK\x03\x04", "a zip archive. If torch.save wrote it, read it with torch.load"),
-    (SAFETENSORS, "a safetensors file. Read it with torchlike.load_safetensors"),
     (rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0a", "a PyTorch file in the legacy format. Read it with torch.load"),
     (rb"\x80[\x02-\x05]", "a plain pickle, or one whose magic number is corrupt. Read a plain one with pickle.load"),
+    (SAFETENSORS, "a safetensors file. Read it with torchlike.load_safetensors"),
     (rb"\x93NUMPY", "a NumPy array. Read it with numpy.load"),
     (rb"\x1f\x8b|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd", "compressed with gzip, bzip2, xz or zstd. Unpack it first"),
     (rb"\x89HDF", "an HDF5 file"),
@@ -53,9 +53,9 @@ def truncated(what: str, claimed: int, there: int) -> BadFileError:
 
 
 @contextlib.contextmanager
-def naming(name: object) -> Iterator[None]:
-    """Say which file a `BadFileError` is about."""
+def naming(name: object, kind: type[BadFileError] | None = None) -> Iterator[None]:
+    """Say which file a `BadFileError` is about, and perhaps change its class."""
     try:
         yield
     except BadFileError as error:
-        raise type(error)(f"Cannot load {name}: {str(error).rstrip('.')}.") from error.__cause__
+        raise (kind or type(error))(f"Cannot load {name}: {str(error).rstrip('.')}.") from error.__cause__

@@ -27,6 +27,7 @@ _HOMES = {
     "RAdam": "torch.optim.radam",
     "RMSprop": "torch.optim.rmsprop",
 }
+_RENAMED = {"NonDynamicallyQuantizableLinear": "Linear"}
 # Where PyTorch's compiled functions are published.
 _COMPILED = {"torch._C._nn": "torch.nn.functional", "torch._C._linalg": "torch.linalg"}
 
@@ -61,7 +62,7 @@ def ours(module: str, name: str) -> Any:
     for length in range(len(parts), 0, -1):
         try:
             found = importlib.import_module(".".join(parts[:length]))
-            for attribute in name.removeprefix("torch.").split("."):
+            for attribute in _RENAMED.get(name, name).removeprefix("torch.").split("."):
                 found = getattr(found, attribute)
         except (ModuleNotFoundError, AttributeError):
             continue

@@ -18,13 +18,13 @@ import numpy as np
 from .._ops import dtypes
 from .errors import HEAD, BadFileError, truncated, wrong_kind
 from .rebuilding import StorageType, Stored, check_sizes, located
-from .unpickling import Bounded, Passing, Restricted
+from .streams import Bounded, fill
+from .unpickling import Passing, Restricted
 
 MAGIC = 0x1950A86A20F9469CFC6C
 LEGACY_VERSION = 1001
 ZIP_START = b"PK\x03\x04"
 LOCAL_HEADER = struct.Struct("<26xHH")
-CHUNK = 1 << 20
 _LEGACY_START = re.compile(
     rb"(?s)(\x80.(\x95.{8})?\x8a\x0a%b|L%d)" % (re.escape(MAGIC.to_bytes(10, "little")), MAGIC),
 )
@@ -33,16 +33,6 @@ _EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 
 # Makes an unpickler for a stream.
 Opener = Callable[[Any], Any]
-
-
-def fill(array: np.ndarray, stream: Any) -> None:
-    """Read a little at a time, so that no second copy of the array is ever held."""
-    target = memoryview(array.reshape(-1).view(np.uint8))
-    for start in range(0, len(target), CHUNK):
-        part = target[start : start + CHUNK]
-        if len(chunk := stream.read(len(part))) != len(part):
-            raise truncated("a tensor", len(target), start + len(chunk))
-        part[:] = chunk
 
 
 class _Reader:
@@ -187,18 +177,18 @@ class Legacy(_Reader):
         return array
 
 
-def reader_for(file: BinaryIO, opener: Opener, map_location: Any, flags: int | None = None) -> Archive | Legacy:
-    """The reader for the container that starts here. With `flags` for `mmap`, storages are mapped and not read."""
+def reader_for(file: BinaryIO, opener: Opener, map_location: Any, mapped: bool = False) -> Archive | Legacy:
+    """The reader for the container that starts here. If `mapped`, storages are mapped into memory and not read."""
     start = file.tell()
     head = file.read(HEAD)
     file.seek(start)
     if not isinstance(head, bytes):
         raise TypeError("torch.load needs a file opened in binary mode, 'rb'.")
     if head.startswith(ZIP_START):
-        mapping = None if flags is None else mmap.mmap(file.fileno(), 0, access=flags)
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else None
         return Archive(file, opener, map_location, mapping)
     if not _LEGACY_START.match(head):
         raise wrong_kind(head, "a PyTorch file")
-    if flags is not None:
+    if mapped:
         raise RuntimeError("mmap can only be used with files saved with `_use_new_zipfile_serialization=True`.")
     return Legacy(file, opener, map_location)

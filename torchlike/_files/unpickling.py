@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import _compat_pickle
 import collections
-import io
 import pickle
 from collections.abc import Callable
-from typing import Any, BinaryIO, ClassVar
+from typing import Any, ClassVar
 
 from .._functions.geometry import memory_format
 from .._ops import dtypes
@@ -15,7 +14,7 @@ from .._ops.strided import Size
 from .._tensor.device import device
 from .._tensor.tensor import Tensor
 from ..nn.parameter import Parameter
-from .errors import BadFileError, truncated
+from .errors import BadFileError
 from .names import Name, is_pytorch, ours, stored_name
 from .rebuilding import FUNCTIONS_BY_NAME, STORAGE_TYPES
 
@@ -44,32 +43,6 @@ class Refused(pickle.UnpicklingError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pickle.UnpicklingError, self.args
-
-
-class Bounded:
-    """Reads a stream, and never sets aside memory for more than it holds."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        start = file.tell()
-        file.seek(0, io.SEEK_END)
-        self.left = file.tell() - start
-        file.seek(start)
-
-    def read(self, count: int) -> bytes:
-        """Exactly so many bytes."""
-        if not 0 <= count <= self.left:
-            raise truncated("an entry", count, self.left)
-        self.left -= count
-        return self._file.read(count)
-
-    def readline(self) -> bytes:
-        """A whole line."""
-        line = self._file.readline()
-        if not line.endswith(b"\n"):
-            raise BadFileError("it is truncated: its pickle ends in the middle of a name")
-        self.left -= len(line)
-        return line
 
 
 def _encode(text: str, encoding: str = "utf-8") -> bytes:

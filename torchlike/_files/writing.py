@@ -22,8 +22,9 @@ from .._tensor.storage import Storage
 from .._tensor.tensor import Tensor, alias
 from ..nn.parameter import Parameter, is_lazy
 from .names import stored_name
-from .reading import CHUNK, LEGACY_VERSION, LOCAL_HEADER, MAGIC
+from .reading import LEGACY_VERSION, LOCAL_HEADER, MAGIC
 from .rebuilding import STORAGE_NAMES, UNTYPED
+from .streams import pour
 
 # PyTorch maps storages straight from the file, and expects each to start at a multiple of this.
 _ALIGNMENT = 64
@@ -127,13 +128,6 @@ def _pickled(obj: Any, pickle_module: Any, protocol: int, legacy: bool) -> tuple
     pickler.legacy, pickler.storages = legacy, {}
     pickler.dump(obj)
     return buffer.getvalue(), pickler.storages
-
-
-def pour(array: np.ndarray, stream: Any) -> None:
-    """Write an array's bytes a little at a time, so that a stream which copies them never holds many."""
-    source = memoryview(array.reshape(-1).view(np.uint8))
-    for start in range(0, len(source), CHUNK):
-        stream.write(source[start : start + CHUNK])
 
 
 class _Counted:

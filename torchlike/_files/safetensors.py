@@ -1,0 +1,256 @@
+"""Safetensors files, single or sharded with an index. They are streamed, so no second copy of a tensor is held."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import math
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from safetensors import SafetensorError
+
+from .._functions.creation import finish
+from .._ops import dtypes
+from .._tensor.registry import function
+from .._tensor.tensor import Tensor, array_of
+from .atomic import replacing
+from .errors import HEAD, SAFETENSORS, BadFileError, naming, truncated, wrong_kind
+from .rebuilding import check_shape, check_sizes
+from .streams import Bounded, fill, pour
+
+_DTYPES = {
+    "BOOL": dtypes.bool, "U8": dtypes.uint8, "U16": dtypes.uint16, "U32": dtypes.uint32, "U64": dtypes.uint64,
+    "I8": dtypes.int8, "I16": dtypes.int16, "I32": dtypes.int32, "I64": dtypes.int64, "F16": dtypes.float16,
+    "BF16": dtypes.bfloat16, "F32": dtypes.float32, "F64": dtypes.float64, "C64": dtypes.complex64,
+}  # fmt: skip
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+_METADATA = "__metadata__"
+_MAX_HEADER = 100_000_000
+_INDEX = ".index.json"
+_IN_A_FOLDER = "model.safetensors"
+
+
+class BadSafetensorsError(BadFileError, SafetensorError):
+    """Also caught by code that expects the error of the `safetensors` package."""
+
+
+class _Entry(NamedTuple):
+    start: int
+    end: int
+    name: str
+    dtype: dtypes.dtype
+    shape: list[int]
+
+
+def _parsed(text: bytes, what: str) -> dict[str, Any]:
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise BadFileError(f"it is truncated or corrupt: its {what} is not JSON ({error})") from None
+    if not isinstance(found, dict):
+        raise BadFileError(f"it is corrupt: its {what} is not a JSON object")
+    return found
+
+
+def _entry(name: str, fields: Any) -> _Entry:
+    match fields:
+        case {"dtype": str(code), "shape": shape, "data_offsets": [start, end]}:
+            pass
+        case _:
+            raise BadFileError(f"it is corrupt: '{name}' lacks a dtype, a shape or its offsets")
+    if code not in _DTYPES:
+        raise BadFileError(f"'{name}' has the dtype {code:.20}, which torchlike lacks, or the header is corrupt")
+    dtype = _DTYPES[code]
+    check_shape(shape, dtype.itemsize, f"'{name}'")
+    check_sizes([start, end], f"'{name}'")
+    if (size := math.prod(shape) * dtype.itemsize) != end - start:
+        raise BadFileError(f"it is corrupt: '{name}' has {end - start:,} bytes, but its shape claims a size of {size:,}")
+    return _Entry(start, end, name, dtype, shape)
+
+
+def _entries(stream: Bounded) -> list[_Entry]:
+    """The header's tensors, which must cover the rest of the file exactly."""
+    length = int.from_bytes(stream.read(8), "little")
+    if length > stream.left:
+        raise truncated("its header", length, stream.left)
+    if length > _MAX_HEADER:
+        raise BadFileError(f"it is corrupt: its header claims the absurd size of {length:,} bytes")
+    header = _parsed(stream.read(length), "header")
+    entries = sorted(_entry(name, fields) for name, fields in header.items() if name != _METADATA)
+    ends = [0, *(entry.end for entry in entries)]
+    if ends[-1] > stream.left:
+        raise truncated("its data", ends[-1], stream.left)
+    if ends != [*(entry.start for entry in entries), stream.left]:
+        raise BadFileError("it is corrupt: its tensors overlap or leave gaps")
+    return entries
+
+
+def read_tensors(file: BinaryIO, device: Any) -> dict[str, Tensor]:
+    """The tensors of one open file, in the order of their names."""
+    head = file.read(HEAD)
+    file.seek(-len(head), os.SEEK_CUR)
+    if not re.match(SAFETENSORS, head):
+        raise wrong_kind(head, "a safetensors file")
+    stream, tensors = Bounded(file), {}
+    for entry in _entries(stream):
+        array = np.empty(entry.shape, entry.dtype._numpy)
+        fill(array, stream)
+        tensors[entry.name] = finish(array, device)
+    return dict(sorted(tensors.items()))
+
+
+def _shards_in(index: Path) -> dict[str, list[str]]:
+    """Each file that an index names, with the tensors that it should hold."""
+    with naming(f"'{index}'", BadSafetensorsError):
+        text = index.read_bytes()
+        if not text.lstrip().startswith(b"{"):
+            raise wrong_kind(text[:HEAD], "a safetensors index")
+        places = _parsed(text, "index").get("weight_map")
+        if not isinstance(places, dict):
+            raise BadFileError("it is not a safetensors index: it has no weight_map")
+        shards: dict[str, list[str]] = {}
+        for name, shard in places.items():
+            if not isinstance(shard, str) or not re.fullmatch(r"(?!\.\.?$)[^/\\\0]+", shard):
+                raise BadFileError(f"it is corrupt: it puts '{name}' in {shard!r}, which is no file in its folder")
+            shards.setdefault(shard, []).append(name)
+    return shards
+
+
+def _paths(path: Any) -> tuple[Path, Path]:
+    """The single file and the index that a path may stand for."""
+    given = os.fsdecode(path)
+    single = os.path.join(given, _IN_A_FOLDER) if os.path.isdir(given) else given.removesuffix(_INDEX)
+    return Path(single), Path(single + _INDEX)
+
+
+def _read(path: Path, device: Any) -> dict[str, Tensor]:
+    with open(path, "rb") as file, naming(f"'{path}'", BadSafetensorsError):
+        return read_tensors(file, device)
+
+
+@function()
+def load_safetensors(path: Any, device: Any = None) -> dict[str, Tensor]:
+    """The tensors of a `.safetensors` file, by name. Needs neither PyTorch nor the `import torch` alias.
+
+    For shards, give the index, the name that a single file would have had, or the folder of `model.safetensors`.
+    """
+    single, index = _paths(path)
+    if not os.fsdecode(path).endswith(_INDEX) and (single.exists() or not index.exists()):
+        return _read(single, device)
+    shards, tensors = _shards_in(index), {}
+    if missing := [shard for shard in shards if not index.with_name(shard).exists()]:
+        raise FileNotFoundError(f"Cannot load '{index}': the shard {missing[0]} is missing.")
+    for shard, names in shards.items():
+        found = _read(index.with_name(shard), device)
+        if lacking := [name for name in names if name not in found]:
+            raise BadSafetensorsError(f"Cannot load '{index}': it puts '{lacking[0]}' in {shard}, which lacks it.")
+        tensors.update({name: found[name] for name in names})
+    return dict(sorted(tensors.items()))
+
+
+def _nbytes(tensor: Tensor) -> int:
+    return tensor.numel() * tensor.dtype.itemsize
+
+
+def _write(tensors: Mapping[str, Tensor], path: Path, metadata: Mapping[str, str]) -> None:
+    # Widest first, so that every tensor is aligned.
+    names = sorted(tensors, key=lambda name: -tensors[name].dtype.itemsize)
+    offsets = itertools.pairwise(itertools.accumulate((_nbytes(tensors[name]) for name in names), initial=0))
+    header = {
+        name: {"dtype": _CODES[tensors[name].dtype], "shape": tensors[name].shape, "data_offsets": span}
+        for name, span in zip(names, offsets, strict=True)
+    }
+    text = json.dumps({_METADATA: metadata, **header}, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    with replacing(path) as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in names:
+            pour(np.ascontiguousarray(array_of(tensors[name])), file)
+
+
+def _byte_count(size: int | str) -> int:
+    if match := re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMGT])(I?))?B?", str(size).upper()):
+        count = int(float(match[1]) * (1024 if match[3] else 1000) ** " KMGT".index(match[2] or " "))
+        if count:
+            return count
+    raise ValueError(f"max_shard_size must be a positive number of bytes, or text such as '5GB', not {size!r}")
+
+
+def _split(tensors: Mapping[str, Tensor], limit: float) -> list[dict[str, Tensor]]:
+    parts: list[dict[str, Tensor]] = [{}]
+    filled = 0
+    for name, tensor in tensors.items():
+        if parts[-1] and filled + _nbytes(tensor) > limit:
+            parts.append({})
+            filled = 0
+        parts[-1][name] = tensor
+        filled += _nbytes(tensor)
+    return parts
+
+
+def _write_shards(parts: list[dict[str, Tensor]], single: Path, index: Path, metadata: Mapping[str, str]) -> list[Path]:
+    """Write under names that are not in use, and then the index, which alone decides what a reader sees."""
+    for attempt in itertools.count():
+        tail = f"-of-{len(parts):05}{f'-{attempt}' if attempt else ''}{single.suffix}"
+        paths = [single.with_name(f"{single.stem}-{at + 1:05}{tail}") for at in range(len(parts))]
+        if not any(path.exists() for path in paths):
+            break
+    total = sum(_nbytes(tensor) for part in parts for tensor in part.values())
+    places = {name: path.name for path, part in zip(paths, parts, strict=True) for name in part}
+    try:
+        for path, part in zip(paths, parts, strict=True):
+            _write(part, path, metadata)
+        with replacing(index) as file:
+            file.write(json.dumps({"metadata": {"total_size": total}, "weight_map": places}, indent=2).encode())
+    except Exception:
+        for path in paths:
+            path.unlink(missing_ok=True)
+        raise
+    return paths
+
+
+def _check(tensors: Any, metadata: Mapping[str, str]) -> None:
+    if not isinstance(tensors, Mapping):
+        raise TypeError(f"save_safetensors() takes a dict of tensors, such as a state_dict(), not {type(tensors)}")
+    for name, tensor in tensors.items():
+        if not isinstance(name, str) or name == _METADATA or not isinstance(tensor, Tensor):
+            raise ValueError(f"Safetensors holds only tensors named by strings, and cannot hold {name!r}")
+        if tensor.dtype not in _CODES:
+            raise ValueError(f"Safetensors cannot hold '{name}', which is {tensor.dtype}")
+    if not all(isinstance(text, str) for pair in metadata.items() for text in pair):
+        raise TypeError("metadata must map strings to strings")
+
+
+@function()
+def save_safetensors(
+    tensors: Mapping[str, Tensor],
+    path: Any,
+    metadata: Mapping[str, str] | None = None,
+    *,
+    max_shard_size: int | str | None = None,
+) -> None:
+    """Write tensors by name. What was there stays readable until the new set is whole, and is then removed.
+
+    Beyond `max_shard_size`, in bytes or as in "5GB", they go in several files with an index, as Hugging Face has them.
+    The format knows no shared memory, so a tied weight is written under each of its names.
+    """
+    metadata = {"format": "pt", **(metadata or {})}
+    _check(tensors, metadata)
+    single, index = _paths(path)
+    parts = _split(tensors, math.inf if max_shard_size is None else _byte_count(max_shard_size))
+    had_index = index.exists()
+    if len(parts) == 1:
+        _write(tensors, single, metadata)
+        current, superseded = [], index
+    else:
+        current, superseded = _write_shards(parts, single, index, metadata), single
+    superseded.unlink(missing_ok=True)
+    shard_name = re.compile(rf"{re.escape(single.stem)}-\d{{5}}-of-\d{{5}}(-\d+)?{re.escape(single.suffix)}")
+    for other in single.parent.iterdir() if had_index or current else ():
+        if shard_name.fullmatch(other.name) and other not in current:
+            other.unlink()

@@ -1,0 +1,61 @@
+"""The positions of random streams, whether torchlike's, NumPy's or Python's, as plain data."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ...._tensor.generator import DEFAULTS, Generator
+
+KINDS = (Generator, random.Random, np.random.Generator, np.random.RandomState)
+Streams = Mapping[str, Any]
+Positions = dict[str, Any]
+
+GLOBAL: Streams = {"python": random, "numpy": np.random, **{place.type: it for place, it in DEFAULTS.items()}}
+
+
+def streams_of(**owners: Any) -> Streams:
+    """The generators that these objects, and any dataset that they wrap, hold as attributes."""
+    found = {}
+    for owner, obj in owners.items():
+        for name, value in getattr(obj, "__dict__", {}).items():
+            if isinstance(value, KINDS) and not isinstance(value, random.SystemRandom):
+                found[f"{owner}.{name}"] = value
+            elif name in ("dataset", "sampler", "batch_sampler", "transform") and value is not obj:
+                found.update(streams_of(**{f"{owner}.{name}": value}))
+    return found
+
+
+def position(stream: Any) -> Any:
+    """Where one stream is."""
+    if isinstance(stream, Generator):
+        return stream._pack()
+    if isinstance(stream, np.random.Generator):
+        return stream.bit_generator.state
+    return stream.getstate() if hasattr(stream, "getstate") else stream.get_state(legacy=False)
+
+
+def move(stream: Any, to: Any) -> None:
+    """Put one stream where `position` found it."""
+    if isinstance(stream, Generator):
+        stream._unpack(to)
+    elif isinstance(stream, np.random.Generator):
+        stream.bit_generator.state = to
+    elif hasattr(stream, "setstate"):
+        stream.setstate(to)
+    else:
+        stream.set_state(to)
+
+
+def positions(streams: Streams) -> Positions:
+    """Where each stream is."""
+    return {name: position(stream) for name, stream in streams.items()}
+
+
+def move_all(streams: Streams, to: Positions) -> None:
+    """Put back each stream that `positions` knew of."""
+    for name in streams.keys() & to.keys():
+        move(streams[name], to[name])
