@@ -69,7 +69,9 @@ def _entry(name: str, fields: Any) -> _Entry:
     check_shape(shape, dtype.itemsize, f"'{name}'")
     check_sizes([start, end], f"'{name}'")
     if (size := math.prod(shape) * dtype.itemsize) != end - start:
-        raise BadFileError(f"it is corrupt: '{name}' has {end - start:,} bytes, but its shape claims a size of {size:,}")
+        raise BadFileError(
+            f"it is corrupt: '{name}' has {end - start:,} bytes, but its shape claims a size of {size:,}"
+        )
     return _Entry(start, end, name, dtype, shape)
 
 

@@ -165,13 +165,3 @@ def asarray(
     if requires_grad is None:
         return result
     return result.requires_grad_(requires_grad) if result.is_leaf or requires_grad else result.detach()
-
-
-@function()
-def load_safetensors(path: Any, device: Any = None) -> dict[str, Tensor]:
-    """The tensors of a `.safetensors` file, by name. Needs neither PyTorch nor the `import torch` alias."""
-    from safetensors import safe_open
-
-    with safe_open(os.fspath(path), framework="numpy") as file:
-        names = file.keys()
-        return {name: finish(np.require(file.get_tensor(name), None, ["C", "W"]), device) for name in names}

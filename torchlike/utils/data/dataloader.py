@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import multiprocessing
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +13,7 @@ from ..._tensor.generator import Generator
 from ._utils.collate import default_collate, default_convert
 from ._utils.fetch import Source
 from ._utils.pool import Pool
+from ._utils.progress import Pass, Progress, Workers
 from ._utils.worker import get_worker_info
 from .dataset import Dataset, IterableDataset
 from .sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, batch_count, draw_seed
@@ -69,6 +71,9 @@ class DataLoader(Generic[T_co]):
     run layers: use `num_workers=0` for a dataset that does. JAX stages its own transfers, so `pin_memory` has nothing
     to change.
     """
+
+    # Set by a Checkpointer that holds this loader.
+    _progress: Progress | None = None
 
     def __init__(
         self,
@@ -149,6 +154,11 @@ class _BaseDataLoaderIter:
 
     def __init__(self, loader: DataLoader[Any]) -> None:
         self._loader = loader
+        self._pass: Pass | None = None
+        if loader._progress is None:
+            self._start(None)
+        else:
+            loader._progress.begin(self)
 
     def __iter__(self) -> _BaseDataLoaderIter:
         return self
@@ -158,16 +168,36 @@ class _BaseDataLoaderIter:
 
     def __next__(self) -> Any:
         batch_begins()
+        progress = self._loader._progress
         with loading():
-            return self._next_batch()
+            if progress is None:
+                return self._next_batch()
+            with progress.advancing(self):
+                return self._next_batch()
+
+    def _start(self, inherited: Workers | None) -> None:
+        """Begin the pass. `inherited` describes the persistent workers that earlier passes used."""
+        raise NotImplementedError
+
+    def _resume(self, record: Pass, workers: Workers | None, before_first_batch: Callable[[], None]) -> None:
+        """Begin the pass after the batches that `record` counts, which left the workers as described."""
+        raise NotImplementedError
+
+    def _workers(self) -> Workers | None:
+        return None
 
     def _next_batch(self) -> Any:
         raise NotImplementedError
 
+    def _discard(self, count: int, step: Callable[[], Any]) -> None:
+        with contextlib.suppress(StopIteration):
+            for _ in range(count):
+                step()
+
 
 class _LocalIter(_BaseDataLoaderIter):
-    def __init__(self, loader: DataLoader[Any]) -> None:
-        super().__init__(loader)
+    def _start(self, inherited: Workers | None) -> None:
+        loader = self._loader
         if loader.timeout:
             raise AssertionError("A DataLoader without workers requires timeout == 0")
         self._tasks = iter(loader._index_sampler)
@@ -175,26 +205,46 @@ class _LocalIter(_BaseDataLoaderIter):
         draw_seed(loader.generator)
         self._fetch = loader._source().open()
 
+    def _resume(self, record: Pass, workers: Workers | None, before_first_batch: Callable[[], None]) -> None:
+        self._start(None)
+        before_first_batch()
+        streamed = isinstance(self._loader.dataset, IterableDataset)
+        self._discard(record.batches, self._next_batch if streamed else self._tasks.__next__)
+
     def _next_batch(self) -> Any:
         return self._fetch(next(self._tasks))
 
 
 class _WorkerIter(_BaseDataLoaderIter):
-    def __init__(self, loader: DataLoader[Any]) -> None:
-        super().__init__(loader)
+    def _start(self, inherited: Workers | None, skipped: int = 0, now: Workers | None = None) -> None:
+        loader = self._loader
         if loader.prefetch_factor == 0:
             raise AssertionError("prefetch_factor must be greater than 0 for a DataLoader with workers")
         pool = loader._pool
         if pool is None or not pool.close.alive:
-            # PyTorch starts the sampler twice here, which shows if starting it draws random numbers.
-            iter(loader._index_sampler)
-            seed = draw_seed(loader.generator)
+            if inherited is None:
+                # PyTorch starts the sampler twice here, which shows if starting it draws random numbers.
+                iter(loader._index_sampler)
+            seed = draw_seed(loader.generator) if inherited is None else inherited[0]
             pool = Pool(
                 loader._source(), loader.num_workers, seed, loader.worker_init_fn, loader.multiprocessing_context
             )
         loader._pool = pool if loader.persistent_workers else None
-        pool.start(iter(loader._index_sampler), loader.prefetch_factor or 2, loader.in_order)
+        if loader._progress is not None:
+            _, states = now or inherited or (None, {})
+            pool.random_states = dict(states)
+        pool.start(iter(loader._index_sampler), loader.prefetch_factor or 2, loader.in_order, skipped)
         self._pool = pool
+
+    def _resume(self, record: Pass, workers: Workers | None, before_first_batch: Callable[[], None]) -> None:
+        if isinstance(self._loader.dataset, IterableDataset):
+            self._start(record.inherited)
+            self._discard(record.batches, lambda: self._pool.next_batch(self._loader.timeout))
+        else:
+            self._start(record.inherited, record.batches, workers)
+
+    def _workers(self) -> Workers | None:
+        return self._pool.workers()
 
     def _next_batch(self) -> Any:
         try:

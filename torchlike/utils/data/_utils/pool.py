@@ -16,7 +16,9 @@ from typing import Any
 
 from ...._tensor.forking import before_fork
 from .fetch import Source
-from .worker import Failure, Signal, WorkerInfo, pack, serve
+from .progress import Workers
+from .randomness import Positions
+from .worker import Failure, NewEpoch, Signal, WorkerInfo, pack, serve
 
 # How long the workers get to finish the batch in hand before they are killed.
 _GRACE_SECONDS = 5.0
@@ -61,6 +63,9 @@ class Pool:
         self._last = -1
         self._tasks: Iterator[Any] = iter(())
         self._in_order = True
+        self._seed = base_seed
+        # Unless this is None, workers go on from these states, and report their new ones with each batch.
+        self.random_states: dict[int, Positions] | None = None
 
         context = context or multiprocessing.get_context()
         forks = context.get_start_method() == "fork"
@@ -79,13 +84,18 @@ class Pool:
             self._processes.append(process)
             self._connections.append(ours)
 
-    def start(self, tasks: Iterator[Any], prefetch_factor: int, in_order: bool) -> None:
-        """Begin an epoch. What is left of the one before is dropped."""
-        self._tasks, self._in_order = tasks, in_order
+    def workers(self) -> Workers:
+        """What another pool needs to go on from the last batch that this one handed out."""
+        return self._seed, dict(self.random_states or {})
+
+    def start(self, tasks: Iterator[Any], prefetch_factor: int, in_order: bool, skipped: int = 0) -> None:
+        """Begin an epoch, without its first `skipped` tasks. What is left of the one before is dropped."""
+        self._tasks, self._in_order = itertools.islice(tasks, skipped, None), in_order
         self._pending, self._answers = {}, {}
-        self._working, self._last = list(range(len(self._processes))), -1
+        self._working, self._last = list(range(len(self._processes))), (skipped - 1) % len(self._processes)
+        states = self.random_states
         for worker in self._working:
-            self._send(worker, Signal.NEW_EPOCH)
+            self._send(worker, NewEpoch(states is not None, states.get(worker) if states else None))
         for _ in range(prefetch_factor * len(self._working)):
             self._assign()
 
@@ -120,7 +130,7 @@ class Pool:
                     f"DataLoader worker (pid {process.pid}) exited unexpectedly with exit code {process.exitcode}. "
                     "Running with num_workers=0 may show why."
                 ) from None
-            number, answer = pickle.loads(message)
+            number, *answer = pickle.loads(message)
             if number in self._pending:
                 self._answers[number] = answer
 
@@ -131,7 +141,9 @@ class Pool:
             if number not in self._answers:
                 self._receive(timeout)
                 continue
-            worker, answer = self._pending.pop(number), self._answers.pop(number)
+            worker, (answer, state) = self._pending.pop(number), self._answers.pop(number)
+            if self.random_states is not None:
+                self.random_states[worker] = state
             if answer is Signal.EXHAUSTED and worker in self._working:
                 self._working.remove(worker)
             self._assign()

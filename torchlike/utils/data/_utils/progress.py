@@ -84,7 +84,7 @@ class Progress:
         if current is None and self._open:
             iterator = list(self._open)[-1]
             current = {"pass": vars(iterator._pass).copy(), "workers": iterator._workers()}
-        return {"current": current, "running": self._running(loader), "random": positions(streams_of(loader=loader))}
+        return {"current": current, "running": self._running(loader), "random": positions(streams_of(loader))}
 
     def restore(self, loader: Any, state: dict[str, Any]) -> None:
         """Make the next batch that the loader gives the one that would have followed `state`."""
@@ -92,11 +92,11 @@ class Progress:
             loader._pool.close()
         self._open.clear()
         self._resumed, self._inherited = state["current"], state["running"]
-        move_all(streams_of(loader=loader), state["random"])
+        move_all(streams_of(loader), state["random"])
 
 
 def _streams(loader: Any) -> Streams:
-    return {**GLOBAL, **streams_of(loader=loader)}
+    return {**GLOBAL, **streams_of(loader)}
 
 
 @contextlib.contextmanager

@@ -11,21 +11,21 @@ import numpy as np
 from ...._tensor.generator import DEFAULTS, Generator
 
 KINDS = (Generator, random.Random, np.random.Generator, np.random.RandomState)
+_HOLDERS = ("dataset", "sampler", "batch_sampler", "transform", "collate_fn")
 Streams = Mapping[str, Any]
 Positions = dict[str, Any]
 
 GLOBAL: Streams = {"python": random, "numpy": np.random, **{place.type: it for place, it in DEFAULTS.items()}}
 
 
-def streams_of(**owners: Any) -> Streams:
-    """The generators that these objects, and any dataset that they wrap, hold as attributes."""
+def streams_of(obj: Any, outer: tuple[int, ...] = ()) -> Streams:
+    """The generators among the attributes of a loader or a dataset, and of the samplers and datasets that it holds."""
     found = {}
-    for owner, obj in owners.items():
-        for name, value in getattr(obj, "__dict__", {}).items():
-            if isinstance(value, KINDS) and not isinstance(value, random.SystemRandom):
-                found[f"{owner}.{name}"] = value
-            elif name in ("dataset", "sampler", "batch_sampler", "transform") and value is not obj:
-                found.update(streams_of(**{f"{owner}.{name}": value}))
+    for name, value in getattr(obj, "__dict__", {}).items():
+        if isinstance(value, KINDS) and not isinstance(value, random.SystemRandom):
+            found[f".{name}"] = value
+        elif name in _HOLDERS and id(value) not in outer:
+            found.update({f".{name}{path}": it for path, it in streams_of(value, (*outer, id(obj))).items()})
     return found
 
 

@@ -23,6 +23,7 @@ from ...._tensor.forking import after_fork
 from ...._tensor.tensor import Tensor, array_of, from_array
 from ....random import manual_seed
 from .fetch import Source
+from .randomness import GLOBAL, Positions, move_all, positions, streams_of
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,16 @@ def get_worker_info() -> WorkerInfo | None:
 class Signal(enum.Enum):
     """Messages that are neither a task nor a batch."""
 
-    NEW_EPOCH = enum.auto()
     STOP = enum.auto()
     EXHAUSTED = enum.auto()
+
+
+@dataclass(frozen=True)
+class NewEpoch:
+    """Start the dataset again, perhaps from a given random state. If `reports`, send that state with each batch."""
+
+    reports: bool
+    random_state: Positions | None
 
 
 class _Verbatim(str):
@@ -139,7 +147,10 @@ def serve(
     info: WorkerInfo,
     worker_init_fn: Callable[[int], None] | None,
 ) -> None:
-    """Answer each task `(number, indices)` with `(number, batch)`. A forked worker has `inherited` the loader's end."""
+    """Answer each task `(number, indices)` with `(number, batch, random state)`.
+
+    A forked worker has `inherited` the loader's end of the connection.
+    """
     global _info
     _info = info
     if inherited is not None:
@@ -148,18 +159,24 @@ def serve(
     # Sending blocks until the loader reads, so it has a thread of its own while the next batch is made.
     outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_send_all, args=(outbox, connection), daemon=True).start()
-    fetch = None
+    fetch, reports = None, False
+
+    def answer(number: int, result: Any) -> bytes:
+        return pack((number, result, positions(streams) if reports else None))
+
     with contextlib.suppress(KeyboardInterrupt), loading():
         failure = _set_up(info, worker_init_fn)
+        streams = {**GLOBAL, **streams_of(source)}
         for request in _requests(connection):
-            if request is Signal.NEW_EPOCH:
-                fetch = None
+            if isinstance(request, NewEpoch):
+                fetch, reports = None, request.reports
+                move_all(streams, request.random_state or {})
                 continue
             number, indices = request
             try:
                 fetch = fetch or source.open()
-                outbox.put(pack((number, failure or fetch(indices))))
+                outbox.put(answer(number, failure or fetch(indices)))
             except StopIteration:
-                outbox.put(pack((number, Signal.EXHAUSTED)))
+                outbox.put(answer(number, Signal.EXHAUSTED))
             except Exception as error:
-                outbox.put(pack((number, Failure(error, info.id))))
+                outbox.put(answer(number, Failure(error, info.id)))
