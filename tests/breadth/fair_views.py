@@ -1,0 +1,36 @@
+"""For results that are not unique, the part that is. Each view takes the library, the result and the arguments."""
+
+
+def _unwritten(torch, result, *args, **kwargs):
+    return [tuple(result.shape), result.dtype, result.stride()]
+
+
+def _singular(torch, result, A, *args, **kwargs):
+    u, s, vh = result
+    count = s.shape[-1]
+    return [tuple(u.shape), tuple(vh.shape), s, u[..., :count].abs(), vh[..., :count, :].abs()]
+
+
+def _old_singular(torch, result, *args, **kwargs):
+    return _singular(torch, (result[0], result[1], result[2].mT), *args)
+
+
+def _hermitian(torch, result, *args, **kwargs):
+    return [result[0], result[1].abs()]
+
+
+def _picked(torch, result, input, *args, **kwargs):
+    """The values, and the elements that the indices pick, which are the same however ties are broken."""
+    values, indices = result
+    return [values, tuple(indices.shape), indices.dtype]
+
+
+_UNWRITTEN = ("empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided")
+
+# By entry: what is compared, in words, and the view.
+VIEWS = {
+    **dict.fromkeys(_UNWRITTEN, ("shape, dtype and strides, since the memory is not written", _unwritten)),
+    "linalg.svd": ("singular vectors up to sign, without the arbitrary further columns", _singular),
+    "svd": ("singular vectors up to sign, without the arbitrary further columns", _old_singular),
+    "linalg.eigh": ("eigenvectors up to sign", _hermitian),
+}
