@@ -1,19 +1,24 @@
 """Special functions. Most are other names for functions of `torchlike` itself."""
 
-from . import _functions  # noqa: F401
+from ._functions.tabulated import TABULATED as _TABULATED
 from ._missing import missing_from as _missing_from
+from ._ops import gamma_functions as _gamma
 from ._ops import special_functions as _ops
 from ._tensor import registry as _registry
 
 _SHARED = (
-    "digamma", "erf", "erfc", "erfinv", "exp2", "expm1", "i0", "log1p", "log_softmax", "logit", "logsumexp", "round",
-    "sinc", "softmax", "xlogy",
+    "digamma", "erf", "erfc", "erfinv", "exp2", "expm1", "i0", "log1p", "log_softmax", "logit", "logsumexp",
+    "polygamma", "round", "sinc", "softmax", "xlogy",
 )  # fmt: skip
-_RENAMED = {"expit": "sigmoid", "gammaln": "lgamma", "psi": "digamma"}
+_RENAMED = {
+    "expit": "sigmoid", "gammainc": "igamma", "gammaincc": "igammac", "gammaln": "lgamma", "multigammaln": "mvlgamma",
+    "psi": "digamma",
+}  # fmt: skip
 _OWN = ("entr", "i0e", "i1", "i1e", "log_ndtr", "ndtr", "ndtri", "xlog1py")
 
 globals().update({_name: _registry.FUNCTIONS[_RENAMED.get(_name, _name)] for _name in (*_SHARED, *_RENAMED)})
 globals().update({_name: _registry.lift(getattr(_ops, _name)) for _name in _OWN})
+globals().update(_TABULATED, erfcx=_registry.lift(_gamma.erfcx), zeta=_registry.lift(_gamma.zeta))
 
 
 __getattr__ = _missing_from(__name__)

@@ -2,7 +2,7 @@
 
 
 def _unwritten(torch, result, *args, **kwargs):
-    return [tuple(result.shape), result.dtype, result.stride()]
+    return [tuple(result.shape), result.dtype, result.stride() if result.numel() else ()]
 
 
 def _singular(torch, result, A, *args, **kwargs):

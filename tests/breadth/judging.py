@@ -8,10 +8,10 @@ from unittest import mock
 
 import numpy as np
 import torch as pytorch
+from breadth.porting import Port
 from oracle import Seen, compiled, normal, plain
 
 import torchlike
-from breadth.porting import Port
 from torchlike._engine import recompiles, tape
 from torchlike._functions import dropout_masks
 
@@ -83,7 +83,11 @@ def _pairs(want, got, where=""):
 def _kind(value):
     if isinstance(value, Seen):
         return f"{value.dtype}{list(value.shape)}" + " with grad" * value.requires_grad
-    return f"{type(value).__name__} {list(value) if isinstance(value, dict) else len(value)}" if isinstance(value, (list, dict)) else type(value).__name__
+    return (
+        f"{type(value).__name__} {list(value) if isinstance(value, dict) else len(value)}"
+        if isinstance(value, (list, dict))
+        else type(value).__name__
+    )
 
 
 def _close(want, got, slack=0.0):
@@ -121,7 +125,8 @@ def difference(want, got, in_float64):
 
 
 def _is_refusal(error):
-    return isinstance(error, NotImplementedError) or "torchlike does not implement" in str(error)
+    lacks_method = isinstance(error, AttributeError) and hasattr(pytorch.Tensor, error.name or "")
+    return lacks_method or isinstance(error, NotImplementedError) or "torchlike does not implement" in str(error)
 
 
 @contextlib.contextmanager

@@ -93,8 +93,8 @@ def test_rare_signatures(case):
 
 
 def test_refusals_name_the_argument():
-    with pytest.raises(NotImplementedError, match="driver"):
-        torchlike.linalg.lstsq(torchlike.eye(2), torchlike.ones(2, 1), driver="gelsd")
+    with pytest.raises(NotImplementedError, match="pivoting"):
+        torchlike.linalg.lu(torchlike.eye(2), pivot=False)
     whole = torchlike.ones(1, 1, 3, dtype=torchlike.long)
     with pytest.raises(NotImplementedError, match="int64"):
         torchlike.nn.functional.conv_transpose1d(whole, whole)

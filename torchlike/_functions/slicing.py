@@ -154,7 +154,9 @@ def _windows(layout: Layout, dim: int, size: int, step: int) -> tuple[Layout, in
 @method()
 def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """Sliding windows along a dimension, each in a new last dimension."""
-    dim = _dimension(self, dimension, "unfold")
+    if not self._layout.shape:
+        return unfold(self[None], dimension, size, step)[0]
+    dim = axis(dimension, self.ndim)
     if not 0 <= size <= self._layout.shape[dim]:
         raise RuntimeError(
             f"maximum size for tensor at dimension {dim} is {self._layout.shape[dim]} but size is {size}"

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from . import dtypes, rules
 from .define import Array, Arrays, Raw, Raws, op
 from .shapes import broadcast
+from .softmax import softmax
 from .xp import matmul_precision, xp
 
 
@@ -220,7 +221,7 @@ def multi_head_attention(
     if is_causal:
         scores = _causal(scores)
     # When PyTorch is asked for the weights, a query that sees nothing gives NaN.
-    weights = _dropped(_softmax(scores) if weights_form is None else jax.nn.softmax(scores), keep, gain)
+    weights = _dropped(_softmax(scores) if weights_form is None else softmax(scores, -1), keep, gain)
     context = _mixed(weights, memory[1]).transpose(2, 0, 1, 3).reshape(targets, batch, width)
     output = _linear(context, out_weight, out_bias)
     if weights_form is None:

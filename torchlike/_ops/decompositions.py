@@ -117,20 +117,19 @@ def _pseudoinverse_tangent(primals: Any, tangents: Any) -> tuple[Any, Any]:
 @matrix_op(check=_FINITE, grad_name="LinalgPinvBackward0")
 def pinv(A: Array, atol: Raw | None, rtol: Raw | None, hermitian: bool) -> Array:
     """The pseudoinverse, in which singular values up to `max(atol, rtol * largest)` count as zero."""
-    A = mirrored(A, False) if hermitian else A
-    u, s, vh = svd(stop_gradient(A), False)
+    u, s, vh = svd(stop_gradient(mirrored(A, False) if hermitian else A), False)
     scales = jnp.where(_significant(A, s, atol, rtol), 1 / s, 0)
     return _as_pseudoinverse(A, product(vh.mT.conj() * scales[..., None, :], u.mT.conj()))
 
 
-@matrix_op(check=_FINITE, name="linalg_lstsq", fields=("solution", "residuals", "rank", "singular_values"))
-def lstsq(A: Array, B: Array, rcond: Raw | None = None, *, driver: str | None = None) -> tuple[Array, ...]:
-    """The smallest `X` that minimises the norm of `A @ X - B`. The residuals and singular values are left empty."""
-    if driver not in (None, "gelsy"):
-        raise NotImplementedError(f"linalg.lstsq: driver='{driver}' is not supported, only the default 'gelsy'")
+@matrix_op(check=_FINITE, name="linalg_lstsq")
+def lstsq(A: Array, B: Array, rcond: Raw | None) -> tuple[Array, Array, Array]:
+    """The smallest `X` that minimises the norm of `A @ X - B`, the squares of that norm by column, and the rank."""
     inverse, vectors = pinv(A, None, rcond, False), holds_vectors(A, B)
     B = B[..., None] if vectors else B
     if A.shape[-2] != B.shape[-2]:
         raise RuntimeError("torch.linalg.lstsq: input.size(-2) should match other.size(-2)")
-    solution, nothing = product(inverse, B), jnp.zeros(0, A.real.dtype)
-    return solution[..., 0] if vectors else solution, nothing, matrix_rank(stop_gradient(A), rtol=rcond), nothing
+    solution = product(inverse, B)
+    misses = product(A, solution) - B
+    residuals = (misses * misses.conj()).real.sum(-2)
+    return solution[..., 0] if vectors else solution, residuals, matrix_rank(stop_gradient(A), rtol=rcond)

@@ -60,7 +60,8 @@ def first_flagged(flags: Any) -> Any:
     return jnp.where(flags.any(-1), (jnp.cumsum(flags, -1) == 0).sum(-1) + 1, 0).astype("int32")
 
 
-def _check_system(name: str, A: Any, B: Any, left: bool) -> None:
+def check_system(name: str, A: Any, B: Any, left: bool) -> None:
+    """Raise unless `A @ X = B`, or `X @ A = B`, makes sense."""
     check_matrix(name, A)
     if B.ndim < 2:
         raise RuntimeError(f"linalg.{name}: The input tensor B must have at least 2 dimensions.")
@@ -82,7 +83,7 @@ def solve(A: Array, B: Array, left: bool) -> tuple[Array, Array]:
     """The solution of `A @ X = B`, or of `X @ A = B`, and the position of the first pivot that is zero."""
     vectors = holds_vectors(A, B)
     B = B[..., None] if vectors else B
-    _check_system("solve", A, B, left)
+    check_system("solve", A, B, left)
     A, B = (A, B) if left else (A.mT, B.mT)
     result = jnp.linalg.solve(A, B)
     pivots = jnp.diagonal(jax.lax.linalg.lu(stop_gradient(A))[0], 0, -2, -1)
@@ -100,7 +101,7 @@ def inv(A: Array) -> tuple[Array, Array]:
 @matrix_op(grad_name="LinalgSolveTriangularBackward0")
 def solve_triangular(A: Array, B: Array, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Array:
     """The solution of `A @ X = B`, or of `X @ A = B`, reading only one triangle of `A`."""
-    _check_system("solve_triangular", A, B, left)
+    check_system("solve_triangular", A, B, left)
     batch = broadcast(A.shape[:-2], B.shape[:-2])
     A, B = (jnp.broadcast_to(x, batch + x.shape[-2:]) for x in (A, B))
     return jax.lax.linalg.triangular_solve(A, B, left_side=left, lower=not upper, unit_diagonal=unitriangular)
@@ -110,7 +111,7 @@ def solve_triangular(A: Array, B: Array, *, upper: bool, left: bool = True, unit
 def cholesky_solve(input: Array, input2: Array, upper: bool = False) -> Array:
     """The solution of `A @ X = input`, given the Cholesky factor `input2` of `A`."""
     lower = input2.mT.conj() if upper else input2
-    _check_system("cholesky_solve", lower, input, True)
+    check_system("cholesky_solve", lower, input, True)
     input = jnp.broadcast_to(input, broadcast(lower.shape[:-2], input.shape[:-2]) + input.shape[-2:])
 
     def solved(_: Any, right: Any) -> Any:
@@ -126,14 +127,14 @@ def cholesky_solve(input: Array, input2: Array, upper: bool = False) -> Array:
 def det(A: Array) -> Array:
     """The determinant."""
     check_matrix("det", A)
-    return jnp.linalg.det(A)
+    return jnp.linalg.det(A) if A.size else 1 + A.sum((-2, -1))
 
 
 @matrix_op(grad_name="LinalgSlogdetBackward0")
 def slogdet(A: Array) -> tuple[Array, Array]:
     """The sign of the determinant, and the logarithm of its magnitude."""
     check_matrix("slogdet", A)
-    return tuple(jnp.linalg.slogdet(A))
+    return tuple(jnp.linalg.slogdet(A)) if A.size else (det(A), A.real.sum((-2, -1)))
 
 
 @op(dtype=_full_precision, host=False, grad_name="WhereBackward0")
@@ -181,5 +182,8 @@ def matrix_norm(
         lengths = xp.linalg.svd(matrices, compute_uv=False)
     else:
         lengths = vector_norm(matrices, 1, -2 if ord in (1, -1) else -1)
-    result = lengths.sum(-1) if isinstance(ord, str) else (amax if ord > 0 else amin)(lengths, -1)
+    if isinstance(ord, str) or (ord > 0 and not lengths.shape[-1]):
+        result = lengths.sum(-1)
+    else:
+        result = (amax if ord > 0 else amin)(lengths, -1)
     return xp.expand_dims(result, over) if keepdim else result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from .._tensor.tensor import Tensor
@@ -18,7 +19,7 @@ def check_settings(optimizer: str, settings: dict[str, Any]) -> None:
     if isinstance(settings["lr"], Tensor) and settings["lr"].numel() != 1:
         raise ValueError("Tensor lr must be 1-element")
     for name, label in _NON_NEGATIVE.items():
-        if name in settings and not settings[name] >= 0:
+        if not isinstance(settings.get(name, ()), Sequence) and not settings[name] >= 0:
             raise ValueError(f"Invalid {label}: {settings[name]}")
     for index, beta in enumerate(settings.get("betas", ())):
         if not 0 <= beta < 1:

@@ -5,6 +5,7 @@ A `Raw` setting may change between steps with no new compile, and None switches 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from .._ops.define import Array, Raw
+from .._ops.selection import larger
 from ._step import optax, weakly_typed
 
 if TYPE_CHECKING:
@@ -176,3 +178,76 @@ def rprop(shrink: Raw, grow: Raw, smallest: Raw, largest: Raw, maximize: bool) -
         return jnp.sign(gradient) * distance, gradient, distance
 
     return _descent(_leafwise(signed, jnp.zeros_like, jnp.ones_like), lr=1.0, weight_decay=None, maximize=maximize)
+
+
+def _root_mean_square(x: Array) -> Array:
+    return jnp.sqrt(jnp.mean(x * x))
+
+
+def adafactor(
+    lr: Raw, decay: Raw, least: Raw, floor: Raw, clip: Raw, weight_decay: Raw | None, maximize: bool, factored: bool
+) -> GradientTransformation:
+    """Unlike optax's, this factors the last two dimensions of every matrix, and adds no epsilon to the squares."""
+
+    def scaled(step: Raw, gradient: Array, param: Array, *means: Array) -> Sequence[Array]:
+        square = gradient * gradient
+        fresh = [square.mean(dim, keepdims=True) for dim in (-1, -2)] if factored else [square]
+        new = [old + (now - old) * step**decay for old, now in zip(means, fresh, strict=True)]
+        variance = new[0] * new[1] / larger(new[0].mean(-2, keepdims=True), least) if factored else new[0]
+        update = gradient * jax.lax.rsqrt(larger(variance, least * least))
+        rate = jnp.minimum(lr, step**-0.5) * larger(_root_mean_square(param), floor)
+        return update * (rate / larger(_root_mean_square(update) / clip, 1)), *new
+
+    direction = _leafwise(scaled, *[jnp.zeros_like] * (1 + factored))
+    shrink = None if weight_decay is None else lr * weight_decay
+    return _descent(direction, lr=1.0, weight_decay=shrink, maximize=maximize, decoupled=True)
+
+
+def _orthogonalized(x: Array, coefficients: Sequence[float], steps: int, eps: Raw) -> Array:
+    """Newton-Schulz steps, rounded to bfloat16 wherever PyTorch stores a result. XLA would drop a mere cast."""
+
+    def rounded(x: Array) -> Array:
+        return jax.lax.reduce_precision(x.astype(jnp.float32), exponent_bits=8, mantissa_bits=7)
+
+    def times(a: Array, b: Array) -> Array:
+        return jnp.matmul(a.astype(jnp.bfloat16), b.astype(jnp.bfloat16), preferred_element_type=jnp.float32)
+
+    if x.shape[0] > x.shape[1]:
+        return _orthogonalized(x.T, coefficients, steps, eps).T
+    linear, cubic, quintic = coefficients
+    x = rounded(x)
+    x = rounded(x / rounded(larger(jnp.sqrt(jnp.sum(x * x)), eps)))
+    for _ in range(steps):
+        gram = rounded(times(x, x.T))
+        x = rounded(linear * x + times(rounded(cubic * gram + quintic * times(gram, gram)), x))
+    return x
+
+
+def muon(
+    lr: Raw,
+    momentum: Raw,
+    eps: Raw,
+    weight_decay: Raw | None,
+    nesterov: bool,
+    coefficients: Sequence[float],
+    steps: int,
+    scaling: str | None,
+) -> GradientTransformation:
+    """A running mean of gradients, made nearly orthogonal and scaled for the matrix's shape."""
+    if len(coefficients) != 3:
+        raise ValueError("Coefficients must be a tuple of exactly 3 values")
+    if steps >= 100:
+        raise ValueError("Number of steps must be less than 100 for computational efficiency")
+
+    def spread(step: Raw, gradient: Array, param: Array, mean: Array) -> Sequence[Array]:
+        if param.ndim != 2:
+            raise ValueError("Param gradient must be a 2D matrix")
+        rows, columns = param.shape
+        mean = mean + (gradient - mean) * (1 - momentum)
+        ahead = mean - (mean - gradient) * (1 - momentum) if nesterov else mean
+        gain = (
+            0.2 * math.sqrt(max(rows, columns)) if scaling == "match_rms_adamw" else math.sqrt(max(1, rows / columns))
+        )
+        return gain * _orthogonalized(ahead, coefficients, steps, eps).astype(param.dtype), mean
+
+    return _descent(_leafwise(spread, jnp.zeros_like), lr=lr, weight_decay=weight_decay, maximize=False, decoupled=True)

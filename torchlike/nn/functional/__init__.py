@@ -9,6 +9,8 @@ from ._distance import *
 from ._dropout import *
 from ._embedding import *
 from ._fold import *
+from ._fractional_pooling import *
+from ._head_loss import *
 from ._linear import *
 from ._loss import *
 from ._margin_loss import *

@@ -8,6 +8,7 @@ from ..._ops import dtypes
 from ..._ops import embedding as ops
 from ..._tensor.dispatch import call
 from ..._tensor.inplace import assign
+from ..._tensor.mode import mode as grad_mode
 from ..._tensor.tensor import Tensor, array_of, from_array
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
@@ -20,6 +21,10 @@ def _padding_row(padding_idx: int | None, rows: int) -> int | None:
     if not -rows <= padding_idx < rows:
         raise AssertionError(f"Padding_idx must be within num_embeddings: got {padding_idx} for {rows} rows")
     return padding_idx % rows
+
+
+def _trains(weight: Tensor) -> bool:
+    return weight.requires_grad and grad_mode.grad
 
 
 def _refuse_sparse(sparse: bool) -> None:
@@ -43,7 +48,7 @@ def embedding(
     sparse: bool = False,
 ) -> Tensor:
     """The rows of `weight` that `input` names. Those longer than `max_norm` are first shortened, in place."""
-    _refuse_sparse(sparse)
+    _refuse_sparse(sparse and _trains(weight))
     _renorm(input, weight, max_norm, norm_type)
     return call(ops.embedding, (input, weight, _padding_row(padding_idx, weight.shape[0]), scale_grad_by_freq))
 
@@ -80,8 +85,8 @@ def embedding_bag(
     padding_idx: int | None = None,
 ) -> Tensor:
     """The "sum", "mean" or "max" of the rows in each bag: a row of a 2-D input, or the run between two offsets."""
-    _refuse_sparse(sparse)
-    if scale_grad_by_freq:
+    _refuse_sparse(sparse and _trains(weight))
+    if scale_grad_by_freq and _trains(weight):
         raise NotImplementedError("embedding_bag does not support scale_grad_by_freq=True")
     if mode not in ("sum", "mean", "max"):
         raise ValueError("mode has to be one of sum, mean or max")

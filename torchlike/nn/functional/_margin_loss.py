@@ -43,7 +43,7 @@ def hinge_embedding_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """`input` where the target is 1, and `max(0, margin - input)` where it is -1."""
-    return call(ops.hinge_embedding_loss, (input, target, margin, _reduction(size_average, reduce, reduction)))
+    return call(ops.hinge_embedding_loss, (input, target.detach(), margin, _reduction(size_average, reduce, reduction)))
 
 
 def cosine_embedding_loss(
@@ -57,7 +57,7 @@ def cosine_embedding_loss(
 ) -> Tensor:
     """`1 - cosine` where the target is 1, and `max(0, cosine - margin)` where it is -1."""
     reduction = _reduction(size_average, reduce, reduction)
-    return call(ops.cosine_embedding_loss, (input1, input2, target, margin, reduction))
+    return call(ops.cosine_embedding_loss, (input1, input2, target.detach(), margin, reduction))
 
 
 def triplet_margin_loss(

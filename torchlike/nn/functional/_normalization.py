@@ -63,6 +63,8 @@ def batch_norm(
         raise ValueError(f"batch_norm eps must be positive during training, but got {eps}")
     if eps < 0:
         raise ValueError(f"batch_norm eps must be non-negative, but got {eps}")
+    if input.shape == (0,):
+        return input.clone()
     return _channel_norm(input, running_mean, running_var, weight, bias, training, momentum, eps, False)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._ops import pooling
@@ -14,9 +14,27 @@ from ..._tensor.tensor import Tensor
 from ._ranks import by_rank
 
 __all__ = [
-    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d", "adaptive_max_pool2d",
-    "adaptive_max_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d", "lp_pool1d", "lp_pool2d", "lp_pool3d",
-    "max_pool1d", "max_pool2d", "max_pool3d", "max_unpool1d", "max_unpool2d", "max_unpool3d",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "lp_pool1d",
+    "lp_pool2d",
+    "lp_pool3d",
+    "max_pool1d",
+    "max_pool1d_with_indices",
+    "max_pool2d",
+    "max_pool2d_with_indices",
+    "max_pool3d",
+    "max_pool3d_with_indices",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
 ]  # fmt: skip
 
 OutputSize = int | Sequence[int | None]
@@ -34,6 +52,10 @@ def _max_pool(
 ) -> Any:
     """The maximum of each window, and with `return_indices` also its index in the flattened map."""
     return call(pooling.max_pool, (input, kernel_size, stride, padding, dilation, ceil_mode, return_indices, rank))
+
+
+def _with_indices(pool: Callable[..., Any]) -> Callable[..., tuple[Tensor, Tensor]]:
+    return lambda *args, **kwargs: pool(*args[:6], **{**kwargs, "return_indices": True})
 
 
 def _avg_pool(
@@ -93,6 +115,7 @@ def _max_unpool(
 
 
 max_pool1d, max_pool2d, max_pool3d = by_rank(_max_pool)
+max_pool1d_with_indices, max_pool2d_with_indices, max_pool3d_with_indices = map(_with_indices, by_rank(_max_pool))
 avg_pool1d, avg_pool2d, avg_pool3d = by_rank(_avg_pool)
 lp_pool1d, lp_pool2d, lp_pool3d = by_rank(_lp_pool)
 adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = by_rank(_adaptive_avg_pool)

@@ -1,6 +1,7 @@
 """The layers, one family to a file."""
 
 from .activation import *
+from .adaptive import *
 from .attention import *
 from .batchnorm import *
 from .container import *
@@ -9,6 +10,7 @@ from .distance import *
 from .dropout import *
 from .flatten import *
 from .fold import *
+from .fractional_pooling import *
 from .instancenorm import *
 from .lazy import *
 from .linear import *

@@ -8,12 +8,14 @@ from ..._tensor.tensor import Tensor
 from ..parameter import UninitializedBuffer, UninitializedParameter, is_lazy
 from .batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
 from .conv import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
+from .instancenorm import InstanceNorm1d, InstanceNorm2d, InstanceNorm3d
 from .linear import Linear
 from .module import Module
 
 __all__ = [
     "LazyBatchNorm1d", "LazyBatchNorm2d", "LazyBatchNorm3d", "LazyConv1d", "LazyConv2d", "LazyConv3d",
-    "LazyConvTranspose1d", "LazyConvTranspose2d", "LazyConvTranspose3d", "LazyLinear",
+    "LazyConvTranspose1d", "LazyConvTranspose2d", "LazyConvTranspose3d", "LazyInstanceNorm1d", "LazyInstanceNorm2d",
+    "LazyInstanceNorm3d", "LazyLinear",
 ]  # fmt: skip
 
 
@@ -89,8 +91,29 @@ class _LazyConv(_LazyLayer):
 
 class _LazyBatchNorm(_LazyLayer):
     def initialize_parameters(self, input: Tensor) -> None:
-        self.num_features = input.shape[1]
+        self.num_features = self._channels(input)
         self._materialize(**dict.fromkeys(("weight", "bias", "running_mean", "running_var"), (self.num_features,)))
+
+    def _channels(self, input: Tensor) -> int:
+        return input.shape[1]
+
+
+class _LazyInstanceNorm(_LazyBatchNorm):
+    """Unlike the ordinary layer, this has weights and running statistics by default."""
+
+    def __init__(
+        self,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(eps, momentum, affine, track_running_stats, *args, **kwargs)
+
+    def _channels(self, input: Tensor) -> int:
+        return input.shape[-self._ranks[0]]
 
 
 class LazyLinear(_LazyLayer, Linear):
@@ -135,3 +158,15 @@ class LazyBatchNorm2d(_LazyBatchNorm, BatchNorm2d):
 
 class LazyBatchNorm3d(_LazyBatchNorm, BatchNorm3d):
     """`BatchNorm3d` without `num_features`."""
+
+
+class LazyInstanceNorm1d(_LazyInstanceNorm, InstanceNorm1d):
+    """`InstanceNorm1d` without `num_features`."""
+
+
+class LazyInstanceNorm2d(_LazyInstanceNorm, InstanceNorm2d):
+    """`InstanceNorm2d` without `num_features`."""
+
+
+class LazyInstanceNorm3d(_LazyInstanceNorm, InstanceNorm3d):
+    """`InstanceNorm3d` without `num_features`."""
