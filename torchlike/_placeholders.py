@@ -19,6 +19,7 @@ NAMES: dict[str, str] = {
     "": _DTYPES,
     "_dynamo.eval_frame": "OptimizedModule",
     "autograd.graph": "save_on_cpu",
+    "cuda": "CUDAGraph Stream StreamContext",
     "distributed": """
         ProcessGroup ReduceOp.AVG ReduceOp.MAX ReduceOp.MIN ReduceOp.SUM all_gather all_reduce barrier broadcast
         destroy_process_group init_process_group
@@ -27,10 +28,10 @@ NAMES: dict[str, str] = {
     "distributed.fsdp": "FullyShardedDataParallel",
     "distributed.tensor": "DTensor",
     "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention",
-    "profiler": "ProfilerActivity.CPU ProfilerActivity.CUDA profile schedule",
-    "utils._pytree": "_dict_flatten_with_keys",
     "nn.parallel": "DistributedDataParallel",
     "nn.parallel.distributed": "DistributedDataParallel",
+    "profiler": "ProfilerActivity.CPU ProfilerActivity.CUDA profile schedule",
+    "utils._pytree": "_dict_flatten_with_keys",
 }
 
 _made: set[int] = set()
