@@ -19,7 +19,7 @@ NAMES: dict[str, str] = {
     "": _DTYPES,
     "_dynamo.eval_frame": "OptimizedModule",
     "autograd.graph": "save_on_cpu",
-    "cuda": "CUDAGraph Stream StreamContext",
+    "cuda": "CUDAGraph Stream StreamContext graph",
     "distributed": """
         ProcessGroup ReduceOp.AVG ReduceOp.MAX ReduceOp.MIN ReduceOp.SUM all_gather all_reduce barrier broadcast
         destroy_process_group init_process_group
@@ -27,6 +27,7 @@ NAMES: dict[str, str] = {
     "distributed.device_mesh": "DeviceMesh",
     "distributed.fsdp": "FullyShardedDataParallel",
     "distributed.tensor": "DTensor",
+    "distributions.wishart": "Wishart",
     "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention",
     "nn.parallel": "DistributedDataParallel",
     "nn.parallel.distributed": "DistributedDataParallel",
