@@ -26,14 +26,10 @@ def freeze(model: Model, *patterns: Pattern, weights: bool = True, hold: bool = 
         raise ValueError("freeze(weights=False, hold=False) has nothing to freeze")
     chosen = select(model, patterns or [model])
     if not weights:
-        hold_statistics(chosen)
+        hold_statistics(model, chosen)
         return model
     _warn_of_ties(model, chosen, "freezes", trainable=False)
-    for parameter in chosen.parameters.values():
-        parameter.requires_grad_(False)
-        parameter.grad = None
-    for module in _modules_to_switch(model, chosen, trainable=False):
-        set_hold(module, hold)
+    freeze_selection(model, chosen, hold)
     return model
 
 
@@ -46,13 +42,27 @@ def unfreeze(model: Model, *patterns: Pattern) -> Model:
     require_module(model, "unfreeze")
     chosen = select(model, patterns or [model])
     _warn_of_ties(model, chosen, "unfreezes", trainable=True)
+    unfreeze_selection(model, chosen)
+    return model
+
+
+def freeze_selection(model: Module, chosen: Selection, hold: bool = True) -> None:
+    """Freeze what has been selected."""
+    for parameter in chosen.parameters.values():
+        parameter.requires_grad_(False)
+        parameter.grad = None
+    for module in _modules_to_switch(model, chosen, trainable=False):
+        set_hold(module, hold)
+
+
+def unfreeze_selection(model: Module, chosen: Selection) -> None:
+    """Unfreeze what has been selected. Integer parameters can have no gradient, and stay as they are."""
     for parameter in chosen.parameters.values():
         if parameter.dtype.is_floating_point or parameter.dtype.is_complex:
             parameter.requires_grad_(True)
     # `model.training` is what loops and loss heads test, so it follows `train()` once any part is unfrozen.
     for module in _modules_to_switch(model, chosen, trainable=True) + ([model] if model._modules else []):
         set_hold(module, False)
-    return model
 
 
 def set_hold(module: Module, held: bool) -> None:
@@ -64,9 +74,10 @@ def set_hold(module: Module, held: bool) -> None:
         del module._held_mode
 
 
-def hold_statistics(chosen: Selection) -> None:
-    """Hold those of the chosen modules that keep running statistics."""
-    for module in chosen.modules.values():
+def hold_statistics(model: Module, chosen: Selection) -> None:
+    """Hold the modules that keep running statistics, among those that were chosen or that own a chosen parameter."""
+    owners = [module for module in model.modules() if not chosen.singled_out.isdisjoint(module.parameters(False))]
+    for module in (*chosen.modules.values(), *owners):
         buffers = [name for name, buffer in module._buffers.items() if buffer is not None]
         # A block with a buffer, such as attention with its mask, may also have dropout of its own.
         if any(name.startswith("running_") for name in buffers) or (buffers and not module._modules):

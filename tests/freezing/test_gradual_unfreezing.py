@@ -1,0 +1,123 @@
+"""`GradualUnfreezing`, against PyTorch with the groups and the flags set by hand."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch as real
+
+import torchlike as torch
+from torchlike import nn
+
+STAGES, RATES = ["2", "1", "0"], [0.1, 0.05, 0.025]
+SCHEDULERS = {
+    "one cycle": lambda s, o: s.OneCycleLR(o, [group["lr"] for group in o.param_groups], total_steps=10),
+    "lambda": lambda s, o: s.LambdaLR(o, lambda step: (step + 1) / 8),
+    "cosine": lambda s, o: s.CosineAnnealingLR(o, 5),
+    "cyclic": lambda s, o: s.CyclicLR(o, *[[k * g["lr"] for g in o.param_groups] for k in (1, 2)], 2),
+    "warm-up": lambda s, o: s.SequentialLR(o, [s.LinearLR(o, 0.1, total_iters=2), s.StepLR(o, 2)], [2]),
+}
+
+
+def network(library=torch):
+    library.manual_seed(0)
+    return library.nn.Sequential(library.nn.Linear(3, 3), library.nn.BatchNorm1d(3), library.nn.Linear(3, 1))
+
+
+def trainable(model):
+    return [name for name, module in model.named_children() if module.weight.requires_grad]
+
+
+def by_hand(make, steps):
+    model = network(real)
+    optimizer = real.optim.SGD(
+        [{"params": model[int(name)].parameters(), "lr": lr} for name, lr in zip(STAGES, RATES, strict=True)],
+        momentum=0.9,
+        weight_decay=0.1,
+    )
+    scheduler, x = make(real.optim.lr_scheduler, optimizer), real.randn(6, 3)
+    for step in range(steps):
+        for index, name in enumerate(STAGES):
+            model[int(name)].requires_grad_(step >= 2 * index).train(step >= 2 * index)
+        optimizer.zero_grad()
+        model(x).square().mean().backward()
+        optimizer.step()
+        scheduler.step()
+    return model.state_dict()
+
+
+@pytest.mark.parametrize("scheduler_first", [False, True])
+@pytest.mark.parametrize("name", SCHEDULERS)
+def test_training_matches_pytorch(name, scheduler_first):
+    model = network()
+    optimizer = torch.optim.SGD(model[2].parameters(), lr=0.1, momentum=0.9, weight_decay=0.1)
+    scheduler = SCHEDULERS[name](torch.optim.lr_scheduler, optimizer) if scheduler_first else None
+    rates = {"lrs": RATES} if name == "one cycle" else {"lr_decay": 0.5}
+    schedule = torch.GradualUnfreezing(model, optimizer, STAGES, every=2, scheduler=scheduler, **rates)
+    assert schedule.lrs == pytest.approx(RATES)
+    scheduler, x = scheduler or SCHEDULERS[name](torch.optim.lr_scheduler, optimizer), torch.randn(6, 3)
+    for _ in range(7):
+        model.train()
+        optimizer.zero_grad()
+        loss = model(x).square().mean()
+        loss.backward()
+        optimizer.step()
+        scheduler.step()
+        schedule.step()
+        loss.item()
+    for key, expected in by_hand(SCHEDULERS[name], 7).items():
+        np.testing.assert_allclose(model.state_dict()[key].tolist(), expected.tolist(), rtol=1e-4, atol=1e-6)
+
+
+def test_groups_keep_their_settings_and_names():
+    model = network()
+    named = list(model.named_parameters())
+    optimizer = torch.optim.AdamW([{"params": named[::2]}, {"params": named[1::2], "weight_decay": 0}], lr=1.0)
+    plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, min_lr=[0.1, 0.2])
+    torch.GradualUnfreezing(model, optimizer, [model[2], ["0", "2"]], lr_decay=0.5, scheduler=plateau)
+    assert [(group["param_names"], group["lr"], group["weight_decay"]) for group in optimizer.param_groups] == [
+        (["1.weight"], 1, 0.01), (["1.bias"], 1, 0), (["2.weight"], 1, 0.01), (["2.bias"], 1, 0),
+        (["0.weight"], 0.5, 0.01), (["0.bias"], 0.5, 0),
+    ]  # fmt: skip
+    assert plateau.min_lrs == [0.1, 0.2] * 3
+    assert trainable(model) == ["1", "2"]
+
+
+def test_state_goes_forwards_and_back():
+    model = network()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    schedule = torch.GradualUnfreezing(model, optimizer, STAGES, at=[0, 1, 5], hold_statistics=True)
+    start = copy.deepcopy(schedule.state_dict())
+    schedule.step()
+    later = schedule.state_dict()
+    schedule.load_state_dict(start)
+    assert (trainable(model), schedule.open_stages) == (["2"], 1)
+    schedule.load_state_dict(later)
+    assert (trainable(model), schedule.open_stages) == (["1", "2"], 2)
+    assert [module.training for module in model.train()] == [False, False, True]
+    with pytest.raises(ValueError, match="has 2 stages, not 3"):
+        schedule.load_state_dict({**later, "at": [0, 1]})
+
+
+@pytest.mark.parametrize(
+    ("stages", "options", "text"),
+    [
+        ([], {}, "at least one stage"),
+        (["2", "7"], {}, "matches no module"),
+        (["2", nn.Linear, "0"], {}, "Stage 2 has no parameters"),
+        (STAGES, {"every": 0}, "at least 1"),
+        (STAGES, {"every": 1, "at": [0, 1, 2]}, "not both"),
+        (STAGES, {"at": [0, 2, 1]}, "rising"),
+        (STAGES, {"lrs": [1.0]}, "each of the 3 stages"),
+        (STAGES, {"lr_decay": 0}, "positive"),
+        (STAGES, {"scheduler": object()}, "same optimizer"),
+        (STAGES, {}, "Pass it as scheduler="),
+    ],
+)
+def test_bad_arguments_change_nothing(stages, options, text):
+    model = network()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    torch.optim.lr_scheduler.StepLR(optimizer, 1)
+    with pytest.raises(ValueError, match=text):
+        torch.GradualUnfreezing(model, optimizer, stages, **options)
+    assert (len(optimizer.param_groups), trainable(model)) == (1, ["0", "1", "2"])

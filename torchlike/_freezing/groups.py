@@ -1,0 +1,69 @@
+"""Giving each stage of a model parameter groups of its own, in an optimizer and in its scheduler."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._tensor.tensor import Tensor
+from ..optim.optimizer import Group, Optimizer
+
+# A group's settings that are rates.
+_RATES = ("lr", "initial_lr", "max_lr", "min_lr")
+# A scheduler's lists with one entry for each group, and whether the entries are rates.
+_PER_GROUP = {
+    "base_lrs": True, "max_lrs": True, "_last_lr": True,
+    "min_lrs": False, "lr_lambdas": False, "base_momentums": False, "max_momentums": False,
+}  # fmt: skip
+
+
+def full_rate(group: Group) -> Any:
+    """The group's rate before any schedule: its peak if it has one."""
+    return group.get("max_lr", group.get("initial_lr", group["lr"]))
+
+
+def split_groups(optimizer: Optimizer, stages: Sequence[dict[Tensor, str]]) -> list[tuple[int, int | None]]:
+    """Split the groups so that none spans two stages. Parameters that the optimizer lacks join like its first group.
+
+    A stage maps its parameters to their names. Returns, for each group there now is, the index of the group whose
+    settings it has, and its stage. Existing groups keep their places, so only new ones follow.
+    """
+    groups = optimizer.param_groups
+    stage_of = {parameter: index for index, stage in enumerate(stages) for parameter in stage}
+    names = {parameter: name for stage in stages for parameter, name in stage.items()}
+    members = [list(group["params"]) for group in groups]
+    present = {parameter for parameters in members for parameter in parameters}
+    members[0] += [parameter for parameter in stage_of if parameter not in present]
+    for group in groups:
+        names.update(zip(group["params"], group.get("param_names", ()), strict=False))
+
+    kept: list[tuple[int, int | None]] = []
+    added: list[tuple[int, int | None]] = []
+    for source, parameters in enumerate(members):
+        found = {stage_of.get(parameter) for parameter in parameters}
+        first, *others = sorted(found, key=lambda stage: -1 if stage is None else stage) or [None]
+        kept.append((source, first))
+        added += [(source, stage) for stage in others]
+    origins = kept + sorted(added, key=lambda origin: origin[::-1])
+
+    groups += [dict(groups[source]) for source, _ in origins[len(kept) :]]
+    for group, (source, stage) in zip(groups, origins, strict=True):
+        group["params"] = [parameter for parameter in members[source] if stage_of.get(parameter) == stage]
+        if "param_names" in group:
+            group["param_names"] = [names[parameter] for parameter in group["params"]]
+    return origins
+
+
+def scale_rates(group: Group, factor: float) -> None:
+    """Multiply the group's rate, and the bounds that a scheduler has left in it."""
+    group.update({name: group[name] * factor for name in _RATES if name in group})
+
+
+def extend_scheduler(scheduler: Any, sources: Sequence[int], factors: Sequence[float]) -> None:
+    """Make each group follow the schedule of the group that it came from, scaled by its factor."""
+    for part in getattr(scheduler, "_schedulers", ()):
+        extend_scheduler(part, sources, factors)
+    for name, is_rate in _PER_GROUP.items():
+        if isinstance(old := getattr(scheduler, name, None), list):
+            pairs = zip(sources, factors, strict=True)
+            setattr(scheduler, name, [old[at] * factor if is_rate else old[at] for at, factor in pairs])

@@ -1,0 +1,164 @@
+"""Unfreezing a model stage by stage."""
+
+from __future__ import annotations
+
+import bisect
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from .._tensor.tensor import Tensor
+from ..nn.modules.module import Module
+from ..optim.lr_scheduler._base import check_optimizer
+from ..optim.optimizer import Optimizer
+from .freeze import freeze_selection, hold_statistics, unfreeze_selection
+from .groups import extend_scheduler, full_rate, scale_rates, split_groups
+from .select import Pattern, Selection, require_module, select
+
+_VERSION = 1
+
+
+class GradualUnfreezing:
+    """Unfreezes `stages` one after another as `step()` is called. List them from the head down.
+
+    A stage is a pattern of `freeze`, or a list of them. The first trains at once, and one more opens `every` so many
+    steps, or each `at` its own step. A parameter in several stages belongs to the first. Those in none are left alone.
+
+    Each stage gets parameter groups of its own at once, which cost nothing while it is frozen. Its rate is its entry
+    in `lrs`, or else the optimizer's rate times `lr_decay` for each stage before it. A learning-rate scheduler that is
+    built later sees all the groups. One that exists already must be given as `scheduler`.
+
+    With `hold_statistics`, running statistics stay held in the stages that open.
+    """
+
+    def __init__(
+        self,
+        model: Module,
+        optimizer: Optimizer,
+        stages: Iterable[Pattern],
+        *,
+        every: int | None = None,
+        at: Sequence[int] | None = None,
+        lrs: Sequence[float] | None = None,
+        lr_decay: float = 1.0,
+        scheduler: Any = None,
+        hold_statistics: bool = False,
+    ) -> None:
+        require_module(model, "GradualUnfreezing")
+        check_optimizer(optimizer)
+        if isinstance(stages, str):
+            raise TypeError(f"stages must be a list of patterns, such as [{stages!r}]")
+        self.model, self.optimizer = model, optimizer
+        self._stages = _without_repeats([select(model, [stage]) for stage in stages])
+        self._at = _opening_steps(len(self._stages), every, at)
+        self._hold_statistics = hold_statistics
+        _check_rates(len(self._stages), lrs, lr_decay)
+        _check_scheduler(optimizer, scheduler, lrs)
+        self._regroup(lrs, lr_decay, scheduler)
+        self._go_to(0)
+
+    @property
+    def open_stages(self) -> int:
+        """How many stages are training."""
+        return bisect.bisect_right(self._at, self.steps)
+
+    @property
+    def lrs(self) -> list[float]:
+        """The full rate of each of the optimizer's groups. Give it to `OneCycleLR` as `max_lr`."""
+        return [float(full_rate(group)) for group in self.optimizer.param_groups]
+
+    def step(self) -> None:
+        """Count one batch or one epoch, and open the stages that are due. Call it after `optimizer.step()`."""
+        before = self.open_stages
+        self.steps += 1
+        self._open(self._stages[before : self.open_stages])
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position in the schedule. The rates are part of the optimizer's state."""
+        return {"version": _VERSION, "steps": self.steps, "at": list(self._at)}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Go to a saved position, and freeze or unfreeze each stage to match."""
+        if state_dict.get("version") != _VERSION:
+            raise ValueError(f"This is no GradualUnfreezing state of version {_VERSION}")
+        if len(state_dict["at"]) != len(self._stages):
+            raise ValueError(f"The saved schedule has {len(state_dict['at'])} stages, not {len(self._stages)}")
+        self._at = list(state_dict["at"])
+        self._go_to(state_dict["steps"])
+
+    def _go_to(self, steps: int) -> None:
+        self.steps = steps
+        for stage in self._stages[self.open_stages :]:
+            freeze_selection(self.model, stage)
+        self._open(self._stages[: self.open_stages])
+
+    def _open(self, stages: Sequence[Selection]) -> None:
+        for stage in stages:
+            unfreeze_selection(self.model, stage)
+            if self._hold_statistics:
+                hold_statistics(self.model, stage)
+
+    def _regroup(self, lrs: Sequence[float] | None, lr_decay: float, scheduler: Any) -> None:
+        named = [{parameter: name for name, parameter in stage.parameters.items()} for stage in self._stages]
+        origins = split_groups(self.optimizer, named)
+        factors = []
+        for group, (_, stage) in zip(self.optimizer.param_groups, origins, strict=True):
+            factor = 1.0 if stage is None else lr_decay**stage
+            if stage is not None and lrs is not None:
+                if scheduler is None:
+                    group["lr"] = group["lr"] * 0 + lrs[stage]  # A rate that is a tensor stays one.
+                else:
+                    factor = lrs[stage] / float(full_rate(group))
+            scale_rates(group, factor)
+            factors.append(factor)
+        if scheduler is not None:
+            extend_scheduler(scheduler, [source for source, _ in origins], factors)
+
+
+def _without_repeats(stages: list[Selection]) -> list[Selection]:
+    if not stages:
+        raise ValueError("GradualUnfreezing needs at least one stage")
+    taken: set[Tensor] = set()
+    for index, stage in enumerate(stages):
+        left = {name: parameter for name, parameter in stage.parameters.items() if parameter not in taken}
+        if not left:
+            raise ValueError(f"Stage {index} has no parameters that are not in an earlier stage")
+        stage.parameters = left
+        taken.update(left.values())
+    return stages
+
+
+def _opening_steps(count: int, every: int | None, at: Sequence[int] | None) -> list[int]:
+    if at is None:
+        every = 1 if every is None else operator.index(every)
+        if every < 1:
+            raise ValueError(f"every must be at least 1, but got {every}")
+        return [index * every for index in range(count)]
+    if every is not None:
+        raise ValueError("Give either every or at, not both")
+    steps = [operator.index(step) for step in at]
+    if len(steps) != count or steps != sorted(steps) or steps[0] < 0:
+        raise ValueError(f"at must give a step for each of the {count} stages, rising from 0 or more, but got {steps}")
+    return steps
+
+
+def _check_rates(count: int, lrs: Sequence[float] | None, lr_decay: float) -> None:
+    if not lr_decay > 0:
+        raise ValueError(f"lr_decay must be positive, but got {lr_decay}")
+    if lrs is not None and lr_decay != 1:
+        raise ValueError("Give either lrs or lr_decay, not both")
+    if lrs is not None and (len(lrs) != count or not all(rate >= 0 for rate in lrs)):
+        raise ValueError(f"lrs must give a rate of 0 or more for each of the {count} stages, but got {list(lrs)}")
+
+
+def _check_scheduler(optimizer: Optimizer, scheduler: Any, lrs: Sequence[float] | None) -> None:
+    if scheduler is None:
+        if any("initial_lr" in group for group in optimizer.param_groups):
+            raise ValueError(
+                "This optimizer already has a learning-rate scheduler, which must learn of the new groups. "
+                "Pass it as scheduler=, or build it after GradualUnfreezing."
+            )
+    elif getattr(scheduler, "optimizer", None) is not optimizer:
+        raise ValueError("scheduler must be a learning-rate scheduler of the same optimizer")
+    elif lrs is not None and not all(full_rate(group) for group in optimizer.param_groups):
+        raise ValueError("A schedule from a rate of 0 cannot be scaled to lrs. Build it after GradualUnfreezing.")
