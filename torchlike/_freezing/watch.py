@@ -1,0 +1,77 @@
+"""Noticing that a module has changed, in any way that could change what it computes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from .._engine.tape import read
+from .._tensor.tensor import Tensor
+from ..nn.modules.module import Module
+
+# A module's path, and the name of one of its members.
+Key = tuple[str, str]
+
+_PLAIN = frozenset({bool, int, float, str, type(None)})
+_MODE = frozenset({"training", "_held_mode"})
+_BOOKKEEPING = frozenset(vars(Module())) | _MODE
+
+
+class Snapshot:
+    """A module's tensors, plain attributes, inner hooks and modes. It copies nothing, since values are immutable."""
+
+    def __init__(self, root: Module) -> None:
+        self.members: dict[Key, Any] = {}
+        self.registered: set[Key] = set()
+        self.trainable: list[str] = []
+        modes = []
+        for path, module in root.named_modules():
+            modes.append(module.training)
+            hooks = (*module._forward_pre_hooks, *module._forward_hooks) if path else ()
+            self.members[path, ""] = type(module), hooks
+            for table in (module._parameters, module._buffers):
+                for name, tensor in table.items():
+                    if tensor is not None:
+                        self.registered.add((path, name))
+                        self._add_tensor(path, name, tensor)
+                        if tensor._requires_grad:
+                            self.trainable.append(f"{path}.{name}".lstrip("."))
+            attributes = vars(module)
+            for name in attributes.keys() - _BOOKKEEPING:
+                item = attributes[name]
+                if isinstance(item, Tensor):
+                    self._add_tensor(path, name, item)
+                elif type(item) in _PLAIN or callable(item):
+                    self.members[path, name] = item
+                elif type(item) in (tuple, list) and _PLAIN.issuperset(map(type, item)):
+                    self.members[path, name] = tuple(item)
+        self.modes = tuple(modes)
+
+    def _add_tensor(self, path: str, name: str, tensor: Tensor) -> None:
+        self.members[path, name] = _Contents((tensor._storage.capture(), tensor._layout, tensor._offset))
+
+    def changes_since(self, earlier: Snapshot, ignored: Collection[Key] = ()) -> set[Key]:
+        """The members that differ. A tensor that was written with the values it had does not."""
+        now, before = self.members, earlier.members
+        if now == before:
+            return set()
+        keys = {key for key in now.keys() | before.keys() if key not in ignored}
+        return {key for key in keys if key not in now or key not in before or not _same(now[key], before[key])}
+
+
+class _Contents(tuple[Any, ...]):
+    """A storage's value, and the layout and offset through which a tensor sees it."""
+
+    __slots__ = ()
+
+
+def _same(first: Any, second: Any) -> bool:
+    if first is second or first == second:
+        return True
+    if type(first) is not _Contents or type(second) is not _Contents:
+        return False
+    if first[1:] != second[1:] or first[0].aval is not second[0].aval:
+        return False
+    return np.array_equal(*(read(contents[0]).reshape(-1).view(np.uint8) for contents in (first, second)))
