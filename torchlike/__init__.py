@@ -22,11 +22,14 @@ from . import (
     version,
     xpu,
 )
+from ._diagnostics.summary import summary
 from ._engine.disk import set_cache_dir
 from ._engine.memory import OutOfMemoryError
 from ._engine.recompiles import RecompileWarning
 from ._engine.stats import stats
+from ._freezing.cache import cache_frozen
 from ._freezing.freeze import freeze, unfreeze
+from ._freezing.schedule import GradualUnfreezing
 from ._functions import conversion as _conversion
 from ._functions.geometry import layout, memory_format
 from ._missing import missing_from as _missing_from

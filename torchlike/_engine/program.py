@@ -75,6 +75,10 @@ class Program:
         arguments += [np.array([numbers[at] for at in places], dtype) for dtype, places in self._packs]
         return arguments
 
+    def memory_analysis(self) -> Any:
+        """XLA's account of the bytes that a run needs."""
+        return self._executable.memory_analysis()
+
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         """Start a run. Returns one array for each slot in `outputs`, and a token that is ready when they are."""
         return self._executable(*arguments)

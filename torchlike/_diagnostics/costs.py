@@ -1,0 +1,72 @@
+"""What XLA says a recorded graph would cost, without running it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+from jax.extend import core
+from jax.interpreters import partial_eval
+
+from .._engine.graph import Graph
+from .._engine.kernel import Kernel
+from .._engine.program import Program
+
+
+class Cost(NamedTuple):
+    """One forward and backward pass. `memory` is the sum of the three sizes before it, all in bytes."""
+
+    trainable_parameters: int
+    flops: int
+    inputs: int
+    outputs: int
+    temporaries: int
+    memory: int
+
+
+def cost_of(graph: Graph, trainable_parameters: int) -> Cost:
+    """Memory from the compiled program, and FLOPs from each op before XLA hands it to a library that reports none."""
+    used = {id(cell) for step in graph.steps for cell in step[1]} | set(map(id, graph.outputs.values()))
+    with jax.enable_x64(True):
+        flops = sum(_kernel_flops(step[0], tuple(id(cell) in used for cell in step[3])) for step in graph.steps)
+        sizes = Program(graph).memory_analysis()
+    parts = sizes.argument_size_in_bytes, sizes.output_size_in_bytes, sizes.temp_size_in_bytes
+    return Cost(trainable_parameters, round(flops), *parts, sum(parts))
+
+
+@functools.lru_cache(maxsize=4096)
+def _kernel_flops(kernel: Kernel, wanted: tuple[bool, ...]) -> float:
+    # A pullback starts again from its op's inputs, and most of that repeated work is dead code.
+    return _flops(partial_eval.dce_jaxpr(kernel.trace().jaxpr, list(wanted))[0])
+
+
+def _flops(jaxpr: core.Jaxpr) -> float:
+    """XLA counts the body of a loop once, so the other turns are added here."""
+
+    def evaluate(*values: Any) -> Any:
+        split = len(jaxpr.constvars)
+        return core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, list(values[:split])))(*values[split:])
+
+    types = [variable.aval for variable in (*jaxpr.constvars, *jaxpr.invars)]
+    lowered = jax.jit(evaluate).lower(*[jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in types])
+    # Some backends analyse only compiled programs.
+    analysis = lowered.cost_analysis() or lowered.compile().cost_analysis()
+    once = max(analysis.get("flops", 0), 0) + max(analysis.get("transcendentals", 0), 0)
+    return float(once + _repeats(jaxpr))
+
+
+def _repeats(jaxpr: core.Jaxpr) -> float:
+    """What the loops inside a jaxpr cost beyond their first turns."""
+    return sum((turns - 1) * _flops(body) + _repeats(body) for turns, body in _scans(jaxpr))
+
+
+def _scans(jaxpr: core.Jaxpr) -> Iterator[tuple[int, core.Jaxpr]]:
+    """The outermost scans, as their lengths and bodies."""
+    for equation in jaxpr.eqns:
+        for inner in core.jaxprs_in_params(equation.params):
+            if equation.primitive is core.primitives.scan_p:
+                yield equation.params["length"], inner
+            else:
+                yield from _scans(inner)
