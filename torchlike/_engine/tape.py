@@ -55,6 +55,8 @@ class Tape:
 
     # Counts the checks of all tapes, so that whoever notes it can tell later whether one has been made since.
     checks_made = 0
+    # While NaNs are being traced, this sees each graph after it has run.
+    inspector: Any = None
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -162,6 +164,8 @@ class Tape:
             # An undo entry can hold an old value, which is only worth computing while its owner lives.
             self._journal = [entry for entry in self._journal if entry[1]() is not None]
             graph = Graph(self.steps[:count], self.steps[count:], self)
+            if (inspector := self.inspector) is not None:
+                graph.dead = frozenset()
             error: Exception | None = None
             try:
                 commit = execute.prepare(graph)
@@ -180,6 +184,8 @@ class Tape:
                 else:
                     self._fail(error, 0, range(count))
                 self._drop(count)
+            if inspector is not None and error is None:
+                inspector.inspect(graph, self.steps)
         if error is not None:
             raise copy.copy(error) from error.__cause__
 

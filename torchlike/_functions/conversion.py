@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._ops import casting, dtypes
+from .._tensor.cuts import carried
 from .._tensor.device import CPU, CUDA, META, device, resolve
 from .._tensor.dispatch import call, keep_memory_order, store_as
 from .._tensor.history import requires_grad
@@ -30,6 +31,7 @@ def _copy(tensor: Tensor, dtype: dtypes.dtype, form: memory_format) -> Tensor:
         result = call(casting.clone, (tensor,)) if dtype is tensor._dtype else call(casting.cast, (tensor, dtype))
     else:
         result = snapshot(tensor)
+        result._cuts = carried((tensor,)) if requires_grad(tensor) else tensor._cuts
     if form is not _PRESERVE:
         store_as(result, layout_for(result._layout.shape, form))
     elif not tensor._layout.contiguous:

@@ -12,6 +12,7 @@ from .._engine.location import warn
 from .._engine.value import aval_of
 from .._ops import dtypes
 from .._ops.strided import Size, contiguous, strided
+from .._tensor.cuts import detached, reads
 from .._tensor.device import CPU, or_default, resolve
 from .._tensor.meta import moved
 from .._tensor.registry import function, method
@@ -90,9 +91,11 @@ def tensor(
     """A new tensor that holds a copy of the data. Python floats become the default float dtype."""
     device = or_default(device)
     if not isinstance(data, Tensor):
-        return finish(_to_array(data, dtype), device, requires_grad)
+        return reads.claim(finish(_to_array(data, dtype), device, requires_grad), data)
     warn("To copy construct from a tensor, it is recommended to use sourceTensor.detach().clone().")
-    return data.detach().to(device=device, dtype=dtype, copy=True).requires_grad_(requires_grad)
+    result = alias(data).to(device=device, dtype=dtype, copy=True)
+    result._cuts = detached(data, "torch.tensor()")
+    return result.requires_grad_(requires_grad)
 
 
 @function()
@@ -118,7 +121,7 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
         root = np.lib.stride_tricks.as_strided(array, (layout.extent,), (array.itemsize,))
     storage = Storage(aval_of(root.shape, root.dtype), None, root)
     storage.exposed = True
-    return new_tensor(storage, layout, 0, dtype, CPU)
+    return reads.claim(new_tensor(storage, layout, 0, dtype, CPU), array)
 
 
 @function()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._ops import dtypes
+from .._tensor.cuts import reads
 from .._tensor.device import CPU
 from .._tensor.history import requires_grad
 from .._tensor.mode import mode
@@ -15,7 +16,13 @@ from .._tensor.tensor import Tensor, array_of
 from .creation import from_numpy
 
 
-def _builtin_array(tensor: Tensor) -> np.ndarray:
+def _note_read(tensor: Tensor, how: str) -> None:
+    if tensor._requires_grad or tensor._cuts is not None:
+        reads.note(tensor, how)
+
+
+def _builtin_array(tensor: Tensor, how: str) -> np.ndarray:
+    _note_read(tensor, how)
     array = array_of(tensor)
     return array.astype(np.float32) if tensor._dtype is dtypes.bfloat16 else array
 
@@ -25,13 +32,13 @@ def item(self: Tensor) -> Any:
     """The only element, as a Python number."""
     if self._layout.numel != 1:
         raise RuntimeError(f"a Tensor with {self._layout.numel} elements cannot be converted to Scalar")
-    return _builtin_array(self).item()
+    return _builtin_array(self, ".item()").item()
 
 
 @method()
 def tolist(self: Tensor) -> Any:
     """The elements as nested lists of Python numbers."""
-    return _builtin_array(self).tolist()
+    return _builtin_array(self, ".tolist()").tolist()
 
 
 @both()
@@ -80,6 +87,7 @@ def numpy(self: Tensor, *, force: bool = False) -> np.ndarray:
         raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
     if self._dtype is dtypes.bfloat16:
         raise TypeError("Got unsupported ScalarType BFloat16. Use tensor.float().numpy() instead.")
+    _note_read(self, ".numpy()")
     return self._storage.expose(self._layout, self._offset)
 
 

@@ -20,10 +20,12 @@ from .._ops.define import ARRAY, ARRAYS, SCALAR, STATIC, Op
 from .._ops.plan import NumberSlot, Plan, SlotList, TensorSlot
 from .._ops.strided import Layout, contiguous, strided
 from .autocast import chosen_op
+from .cuts import carried
 from .device import CPU, device
 from .history import Edge, KernelNode, edge_of, link, mask_of, node_type
 from .mode import mode
 from .tensor import Tensor, array_of, from_array, from_value, new_tensor, snapshot, value_of
+from .watching import watch
 
 # A heavy op on host data that is not a weight stays on the host up to this many elements in all.
 SMALL_HEAVY_OP = 1024
@@ -114,7 +116,7 @@ def _plan(op: Op, arguments: Sequence[Any]) -> tuple[Plan, list[Tensor], list[An
         if len(op.plans) > _MAX_HOST_PLANS:
             op.plans = {key: kept for key, kept in list(op.plans.items()) if kept.kernels}
         plan = op.plans.setdefault(key, Plan(op, template))
-    return plan, tensors, numbers
+    return plan, tensors, watch.labelled(op, numbers) if watch.on else numbers
 
 
 def call(op: Op, arguments: Sequence[Any]) -> Any:
@@ -122,7 +124,7 @@ def call(op: Op, arguments: Sequence[Any]) -> Any:
     if mode.autocast:
         op = chosen_op(op, arguments)
     plan, tensors, numbers = _plan(op, arguments)
-    place, on_host, tracked, regular = CPU, op.host, False, True
+    place, on_host, tracked, regular, cut = CPU, op.host, False, True, False
     for tensor in tensors:
         if not tensor._storage.host:
             on_host = False
@@ -132,15 +134,21 @@ def call(op: Op, arguments: Sequence[Any]) -> Any:
             place = tensor._device
         if not tensor._layout.contiguous:
             regular = False
+        if tensor._cuts is not None:
+            cut = True
     if on_host and op.heavy:
         on_host = sum([math.inf if t._storage.weight else t._layout.numel for t in tensors]) <= SMALL_HEAVY_OP
 
     if tracked and op.differentiable and mode.grad and not mode.inference:
         results = _record(plan, tensors, numbers, place, [edge_of(tensor) for tensor in tensors])
     elif on_host or (op.host and mode.loading):
-        results = _compute(plan, tensors, numbers, place)
+        results, cut = _compute(plan, tensors, numbers, place), cut or tracked
     else:
-        results = _record(plan, tensors, numbers, place, None)
+        results, cut = _record(plan, tensors, numbers, place, None), cut or tracked
+    if cut:
+        cuts = carried(tensors)
+        for result in results:
+            result._cuts = cuts
 
     if plan.returns_many:
         return tuple(results)
@@ -167,6 +175,8 @@ def _compute(plan: Plan, tensors: list[Tensor], numbers: list[Any], place: devic
             output = np.array(output, order="C")
         arrays.append(output)
         results.append(from_array(output, place))
+    if Tape.inspector is not None:
+        Tape.inspector.inspect_host_op(plan.op.name, arrays[: len(tensors)], numbers, arrays[len(tensors) :])
     return results
 
 

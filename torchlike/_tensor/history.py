@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from .._engine.value import Aval, Value
 from .._ops.view_kernels import getter, putter
 from .device import device
 from .hooks import RemovableHandle, add_hook
+from .notes import clock
 from .tensor import Tensor, from_value, value_of
 
 # A version counter, the version that it had when a tensor was saved, and that tensor's type.
@@ -25,17 +25,15 @@ SECOND_BACKWARD = (
     "the first call if you need both; in a loop, detach() whatever is carried from one iteration to the next."
 )
 
-_order = itertools.count()
-
 
 class Node:
     """A `grad_fn`: takes the gradients of an op's outputs and gives those of its inputs.
 
     `_edges` has an entry for each input, None for those that take no gradient. `_order` only ever grows, so a node
-    is always younger than all that it points to.
+    is always younger than all that it points to. `_leaves` belongs to `cuts`.
     """
 
-    __slots__ = ("__weakref__", "_device", "_edges", "_extras", "_order", "_outputs")
+    __slots__ = ("__weakref__", "_device", "_edges", "_extras", "_leaves", "_order", "_outputs")
     # Whether recording `_pullback` is all that `_pull` does, so that a walk may pass bare values through the node.
     _is_plain = False
 
@@ -43,8 +41,9 @@ class Node:
         self._edges = edges
         self._outputs = outputs
         self._device = place
-        self._order = next(_order)
+        self._order = next(clock)
         self._extras: dict[Any, Any] | None = None
+        self._leaves: int | None = None
 
     def _extra(self, key: Any) -> dict[Any, Any]:
         """A table of hooks or retained tensors, made on demand."""

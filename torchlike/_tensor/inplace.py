@@ -16,6 +16,7 @@ from .._ops import dtypes
 from .._ops.casting import cast
 from .._ops.define import Op
 from .._ops.view_kernels import filler, putter
+from .cuts import carry_into
 from .device import device
 from .dispatch import call
 from .history import Edge, KernelNode, edge_of, link_linear, requires_grad, set_edge, storage_edge, strided_edge
@@ -96,6 +97,8 @@ def _write_array(target: Tensor, values: np.ndarray) -> None:
 
 
 def _write(target: Tensor, source: Tensor) -> None:
+    if source._cuts is not None or (source._requires_grad and not mode.grad):
+        carry_into(target, source)
     if source._storage.host:
         _write_array(target, array_of(source))
     else:

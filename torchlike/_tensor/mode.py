@@ -11,6 +11,8 @@ from typing import Any
 class _Mode(threading.local):
     # Whether ops keep history.
     grad = True
+    # While they do not, the `Cut` that says which line switched history off.
+    switch: Any = None
     # Whether new tensors are inference tensors.
     inference = False
     # Whether a batch is being loaded. Ops then run on the host, wherever their operands came from.

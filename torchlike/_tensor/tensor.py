@@ -17,6 +17,7 @@ from .mode import mode
 from .storage import Storage
 
 if TYPE_CHECKING:
+    from .cuts import Cuts
     from .history import Edge
 
 
@@ -26,12 +27,12 @@ class Tensor:
     The contents are `_storage` seen through `_layout` from `_offset`. `_counter` is the version that in-place edits
     raise, shared with views and `detach()`, and None on an inference tensor. `_edge` is the history of a non-leaf.
     A view also has `_base`, the version `_seen` when its history was made, and perhaps a `_taboo`: the reason why
-    that history cannot be rewritten.
+    that history cannot be rewritten. `_cuts` and `_bit` belong to `cuts`.
     """
 
     __slots__ = (
-        "__dict__", "__weakref__", "_base", "_counter", "_device", "_dtype", "_edge", "_grad", "_hooks", "_layout",
-        "_offset", "_requires_grad", "_seen", "_storage", "_taboo",
+        "__dict__", "__weakref__", "_base", "_bit", "_counter", "_cuts", "_device", "_dtype", "_edge", "_grad",
+        "_hooks", "_layout", "_offset", "_requires_grad", "_seen", "_storage", "_taboo",
     )  # fmt: skip
     _storage: Storage
     _layout: Layout
@@ -46,6 +47,8 @@ class Tensor:
     _base: Tensor | None
     _seen: int
     _taboo: str | None
+    _cuts: Cuts | None
+    _bit: int
 
     # NumPy's operators give way to ours.
     __array_priority__ = 1000
@@ -131,7 +134,7 @@ def new_tensor(
     tensor._device = place
     tensor._counter = None if mode.inference else [0]
     tensor._requires_grad = False
-    tensor._edge = tensor._grad = tensor._hooks = tensor._base = None
+    tensor._edge = tensor._grad = tensor._hooks = tensor._base = tensor._cuts = None
     return tensor
 
 

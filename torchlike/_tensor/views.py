@@ -7,6 +7,7 @@ from typing import Any
 
 from .._ops.strided import Layout, contiguous
 from .._ops.view_kernels import getter, splitter
+from .cuts import carried
 from .history import edge_of, link_linear, requires_grad, storage_edge, strided_edge
 from .mode import mode
 from .tensor import Tensor, aval_like, new_tensor
@@ -31,6 +32,7 @@ _ONE_OF_MANY = (
 def _bare_view(parent: Tensor, layout: Layout, offset: int) -> Tensor:
     view = new_tensor(parent._storage, layout, offset, parent._dtype, parent._device)
     view._counter = counter = parent._counter
+    view._cuts = carried((parent,)) if parent._requires_grad and not mode.grad else parent._cuts
     if counter is not None:
         base = parent._base
         if base is None or (parent._requires_grad and parent._edge is None):

@@ -1,16 +1,19 @@
 """Automatic differentiation: `backward`, `grad`, grad modes and custom functions."""
 
 from .._missing import missing_from as _missing_from
-from . import _flags, function, functional, grad_mode
+from . import _flags, anomaly_mode, function, functional, grad_mode
 from ._entry import Variable, backward, grad
 from ._gradcheck import gradcheck
+from .anomaly_mode import detect_anomaly, is_anomaly_check_nan_enabled, is_anomaly_enabled, set_detect_anomaly
 from .function import Function
 from .grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 
 __all__ = [
     "Function",
     "Variable",
+    "anomaly_mode",
     "backward",
+    "detect_anomaly",
     "enable_grad",
     "function",
     "functional",
@@ -18,7 +21,10 @@ __all__ = [
     "grad_mode",
     "gradcheck",
     "inference_mode",
+    "is_anomaly_check_nan_enabled",
+    "is_anomaly_enabled",
     "no_grad",
+    "set_detect_anomaly",
     "set_grad_enabled",
 ]
 

@@ -3,18 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from .._engine.tape import current
+from .._tensor.cuts import reads
 from .._tensor.history import Edge, edge_of
 from .._tensor.inplace import filled_on_device
 from .._tensor.mode import mode
 from .._tensor.registry import method
 from .._tensor.tensor import Tensor, aval_like
+from ._hints import why_no_history
 from ._walk import Walk
 
 Tensors = Tensor | Iterable[Tensor] | Mapping[str, Tensor]
 Gradients = Tensor | Iterable[Tensor | None] | None
+
+
+class Observer(Protocol):
+    """Sees the outputs of each backward pass before it begins, and then the gradients that it found."""
+
+    def before_backward(self, outputs: Sequence[Tensor]) -> None: ...
+    def after_backward(self, gradients: Sequence[Tensor]) -> None: ...
+
+
+observers: list[Observer] = []
 
 
 def _listed(given: Any) -> list[Any]:
@@ -27,8 +39,8 @@ def _roots(outputs: Sequence[Tensor]) -> list[Edge]:
         edge = edge_of(output)
         if edge is None:
             raise RuntimeError(
-                f"element {index} of tensors does not require grad and does not have a grad_fn. Either nothing that it "
-                "was computed from requires grad, or no_grad(), detach() or .data cut its history on the way."
+                f"element {index} of tensors does not require grad and does not have a grad_fn.\n"
+                + why_no_history(output)
             )
         edges.append(edge)
     return edges
@@ -68,7 +80,12 @@ def _targets(inputs: Sequence[Tensor], function: str) -> list[Edge]:
 
 
 def _run(walk: Walk, outputs: Sequence[Tensor], gradients: Gradients, create_graph: bool) -> None:
+    for observer in observers:
+        observer.before_backward(outputs)
+        walk.arrivals = []
     roots = _roots(outputs)
+    if reads.recent:
+        reads.forget()
     current.tape.cut_at_mark()
     current.tape.has_history = True
     outer = mode.grad, mode.inference
@@ -79,6 +96,8 @@ def _run(walk: Walk, outputs: Sequence[Tensor], gradients: Gradients, create_gra
         mode.grad, mode.inference = outer
     if not create_graph:
         current.tape.set_mark()
+    for observer in observers:
+        observer.after_backward(walk.arrivals or ())
 
 
 def backward(

@@ -9,16 +9,16 @@ from typing import Any
 from .._engine.location import warn
 from .._engine.tape import current
 from .._tensor import history
+from .._tensor.cuts import detached
 from .._tensor.history import Node, edge_of
 from .._tensor.hooks import RemovableHandle, add_hook
 from .._tensor.mode import mode
+from .._tensor.notes import note
 from .._tensor.registry import attribute, both, method
 from .._tensor.storage import Storage
 from .._tensor.tensor import Tensor, alias
+from ._hints import why_not_a_leaf
 from ._walk import forget_gradient
-
-_LEAVES_ONLY = "you can only change requires_grad flags of leaf variables."
-_USE_DETACH = " This tensor was computed from one that requires grad. To use it as a constant, take its .detach()."
 
 
 def _node_edge(tensor: Tensor) -> tuple[Node, int] | None:
@@ -29,8 +29,9 @@ def _node_edge(tensor: Tensor) -> tuple[Node, int] | None:
 def _set_requires_grad(self: Tensor, flag: bool) -> None:
     if not isinstance(flag, bool):
         raise RuntimeError("requires_grad must be a bool")
-    if _node_edge(self) is not None:
-        raise RuntimeError(_LEAVES_ONLY + ("" if flag else _USE_DETACH))
+    if (edge := _node_edge(self)) is not None:
+        advice = why_not_a_leaf(self, edge, flag)
+        raise RuntimeError(f"you can only change requires_grad flags of leaf variables.\n{advice}")
     if flag and self._dtype.is_complex:
         raise NotImplementedError("torchlike has no autograd for complex tensors")
     if flag and not self._dtype.is_floating_point:
@@ -41,6 +42,8 @@ def _set_requires_grad(self: Tensor, flag: bool) -> None:
     if flag and self._counter is None and not mode.inference:
         raise RuntimeError("Setting requires_grad=True on inference tensor outside InferenceMode is not allowed.")
     self._requires_grad = flag
+    if type(self) is not Tensor:
+        note(self, "requires_grad", flag)
 
 
 attribute(_set_requires_grad)(history.requires_grad)
@@ -154,7 +157,9 @@ def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], No
 @both()
 def detach(input: Tensor) -> Tensor:
     """The same storage without history. Backward still notices edits made through it."""
-    return alias(input)
+    result = alias(input)
+    result._cuts = detached(input, "detach()")
+    return result
 
 
 @both()
@@ -162,6 +167,8 @@ def detach_(input: Tensor) -> Tensor:
     """Drop this tensor's history, making it a leaf."""
     if input._base is not None:
         raise RuntimeError("Can't detach views in-place. Use detach() instead.")
+    if input._edge is not None:
+        input._cuts = detached(input, "detach_()")
     input._edge, input._requires_grad = None, False
     return input
 
@@ -197,6 +204,7 @@ def _set_data(self: Tensor, other: Tensor) -> None:
 def data(self: Tensor) -> Tensor:
     """The same storage without history. Backward does not notice edits made through it."""
     result = alias(self)
+    result._cuts = detached(self, ".data")
     if result._counter is not None:
         result._counter = [0]
     return result

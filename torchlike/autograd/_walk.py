@@ -76,6 +76,8 @@ class Walk:
         self._sums: dict[Any, Any] = {}
         # For each leaf, how many edges have yet to deliver.
         self._awaited: dict[Any, int] = {}
+        # If this is made a list, it gets each gradient that reaches a leaf or a target.
+        self.arrivals: list[Tensor] | None = None
 
     def captured(self, edge: Edge) -> Tensor | None:
         """The gradient that reached a target."""
@@ -150,6 +152,8 @@ class Walk:
                 accumulate(tensor, gradient, in_place=False)
             if wanted and self._capture:
                 self._captured[node, index] = gradient
+                if self.arrivals is not None:
+                    self.arrivals.append(gradient)
 
     def _pull(self, node: Node, gradients: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
         extras = node._extras
@@ -182,6 +186,8 @@ class Walk:
         gradient = total if isinstance(total, Tensor) else from_value(total, leaf._device)
         if hooks is not None:
             gradient = _run_tensor_hooks(hooks["gradient"].values(), gradient)
+        if self.arrivals is not None:
+            self.arrivals.append(gradient)
         if self._capture:
             self._captured[id(leaf)] = gradient
         elif leaf._requires_grad:

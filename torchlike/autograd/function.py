@@ -10,6 +10,7 @@ from typing import Any
 from .._engine.tape import current
 from .._engine.value import Aval
 from .._ops.dtypes import from_numpy
+from .._tensor.cuts import carried
 from .._tensor.device import CPU
 from .._tensor.history import SECOND_BACKWARD, Guard, Node, check_guards, edge_of, requires_grad
 from .._tensor.inplace import check_editable, filled_on_device, rebase
@@ -209,6 +210,9 @@ class Function:
             raise RuntimeError("Some elements marked as dirty during the forward method were not returned as output.")
         results = [ctx._adopt(tensor, index) for index, tensor in enumerate(raw)]
         ctx._save(raw, results)
+        cuts = carried(tensors)
+        for result in results:
+            result._cuts = cuts
         remaining = iter(results)
         items = tuple(next(remaining) if isinstance(item, Tensor) else item for item in items)
         return items if isinstance(output, tuple) else items[0]

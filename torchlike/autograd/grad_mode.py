@@ -5,12 +5,24 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Generator
+from types import CodeType
 from typing import Any
 
+from .._tensor.cuts import Cut
 from .._tensor.mode import mode
+from .._tensor.notes import here, note
 
 __all__ = ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"]
+
+
+def _note_if_idle(kind: type) -> None:
+    """Note a call that switches on what is on already, since it may have been meant to unfreeze something."""
+    if mode.grad:
+        caller = sys._getframe(2)
+        call: tuple[CodeType, int] = caller.f_code, caller.f_lasti
+        note(kind, "idle", call)
 
 
 class _Switch:
@@ -18,21 +30,24 @@ class _Switch:
 
     _grad: bool
     _inference: bool | None = None
-    _outer: tuple[tuple[bool, bool], ...] = ()
+    _outer: tuple[tuple[bool, bool, Cut | None], ...] = ()
+    # What a report calls the switch, when it turns history off.
+    _spelling = "no_grad()"
 
     def __enter__(self) -> None:
-        self._outer += ((mode.grad, mode.inference),)
+        self._outer += ((mode.grad, mode.inference, mode.switch),)
         mode.grad = self._grad
+        mode.switch = None if self._grad else Cut(self._spelling, (here(),), of_weights=True)
         if self._inference is not None:
             mode.inference = self._inference
 
     def __exit__(self, *exception: object) -> None:
-        mode.grad, mode.inference = self._outer[-1]
+        mode.grad, mode.inference, mode.switch = self._outer[-1]
         self._outer = self._outer[:-1]
 
     def _fresh(self) -> _Switch:
         twin = _Switch()
-        twin._grad, twin._inference = self._grad, self._inference
+        twin._grad, twin._inference, twin._spelling = self._grad, self._inference, self._spelling
         return twin
 
     def clone(self) -> Any:
@@ -92,11 +107,13 @@ class enable_grad(_BareSwitch):
     _grad = True
 
     def __init__(self) -> None:
-        pass
+        _note_if_idle(enable_grad)
 
 
 class inference_mode(_BareSwitch):
     """Like `no_grad`, and the tensors made inside can never be saved for a backward pass."""
+
+    _spelling = "inference_mode()"
 
     def __init__(self, mode: bool = True) -> None:
         self._grad, self._inference = not mode, bool(mode)
@@ -105,9 +122,13 @@ class inference_mode(_BareSwitch):
 class set_grad_enabled(_Switch):
     """Switch history on or off. A plain call takes effect at once and lasts."""
 
+    _spelling = "set_grad_enabled(False)"
+
     def __init__(self, mode: bool) -> None:
         if not isinstance(mode, bool):
             raise TypeError(f"set_grad_enabled(): argument 'mode' must be bool, not {type(mode).__name__}")
+        if mode:
+            _note_if_idle(set_grad_enabled)
         self._grad = mode
         self._entered_early = True
         super().__enter__()

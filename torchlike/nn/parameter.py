@@ -7,6 +7,7 @@ from typing import Any
 from .._functions.copying import own_copy
 from .._functions.creation import tensor
 from .._functions.printing import tensor_text
+from .._tensor.notes import FLAG_SPELLINGS, note
 from .._tensor.tensor import Tensor, alias
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter"]
@@ -35,6 +36,33 @@ class Parameter(Tensor):
     def __deepcopy__(self, memo: dict[int, object]) -> Parameter:
         # As in PyTorch, neither `.grad` nor attributes come along.
         return type(self)(own_copy(self), self.requires_grad)
+
+
+class _Misspelling:
+    """An ordinary attribute of parameters, except that `explain` can tell which line set it."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, parameter: Parameter | None, owner: type) -> Any:
+        if parameter is not None and self._name in vars(parameter):
+            return vars(parameter)[self._name]
+        inherited = vars(Tensor).get(self._name)
+        if inherited is None:
+            raise AttributeError(f"'{owner.__name__}' object has no attribute '{self._name}'", name=self._name)
+        return inherited.__get__(parameter, owner)
+
+    def __set__(self, parameter: Parameter, value: Any) -> None:
+        note(parameter, self._name)
+        vars(parameter)[self._name] = value
+
+    def __delete__(self, parameter: Parameter) -> None:
+        if vars(parameter).pop(self._name, self) is self:
+            raise AttributeError(self._name)
+
+
+for _spelling in FLAG_SPELLINGS[1:]:
+    setattr(Parameter, _spelling, _Misspelling(_spelling))
 
 
 class _BufferType(type):

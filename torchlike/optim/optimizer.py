@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from .._engine.location import warn
 from .._tensor.boundaries import step_ends
 from .._tensor.hooks import RemovableHandle, add_hook
+from .._tensor.notes import clock, note
 from .._tensor.tensor import Tensor
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
@@ -56,6 +57,7 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
                     )
                 args, kwargs = replaced
         result = step(*args, **kwargs)
+        optimizer._step_times.append(next(clock))
         if optimizer._awaits_step:
             optimizer._awaits_step = False
         if not optimizer._commits_updates:
@@ -107,6 +109,8 @@ class Optimizer:
     param_groups: list[Group]
     _optimizer_step_pre_hooks: OrderedDict[int, Hook]
     _optimizer_step_post_hooks: OrderedDict[int, Hook]
+    # When the last few steps were taken, which tells `explain` whether the optimizer is still in use.
+    _step_times: deque[int]
     # True from when the first scheduler is attached until the next step.
     _awaits_step: bool | None = None
     # Whether `step` itself tells the engine where it ends.
@@ -131,6 +135,9 @@ class Optimizer:
     def _set_up_hooks(self) -> None:
         for event in _EVENTS:
             vars(self).setdefault(f"_optimizer_{event}_hooks", OrderedDict())
+        if "_step_times" not in vars(self):
+            self._step_times = deque(maxlen=16)
+            note(self, "built")
         kind = type(self)
         if not hasattr(kind.step, "hooked"):
             kind.step = _with_hooks(kind.step)  # type: ignore[method-assign]

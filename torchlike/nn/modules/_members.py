@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..._tensor.hooks import RemovableHandle, add_hook
+from ..._tensor.notes import FLAG_SPELLINGS, note
 from ..._tensor.registry import function
 from ..._tensor.tensor import Tensor
 from ..parameter import Buffer, Parameter
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 Hook = Callable[..., Any]
 
 _TABLES = ("_parameters", "_buffers", "_modules")
+_NOTED = frozenset(("training", *FLAG_SPELLINGS))
 _REGISTRATION_HOOKS: dict[str, dict[int, Hook]] = {table: OrderedDict() for table in _TABLES}
 
 
@@ -117,6 +119,8 @@ class Members:
                 )
             self._store("_buffers", name, value)
         else:
+            if name in _NOTED and state.get(name) is not value:
+                note(self, name)
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
@@ -160,6 +164,8 @@ class Members:
         for hook in _REGISTRATION_HOOKS[table].values():
             if (replacement := hook(self, name, value)) is not None:
                 value = replacement
+        if table != "_buffers" and value is not None and self.__dict__[table].get(name, value) is not value:
+            note(value, "attached")
         self.__dict__[table][name] = value
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:

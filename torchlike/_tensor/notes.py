@@ -1,0 +1,99 @@
+"""Where and when the user changed a flag, a mode or an optimizer, for diagnostics to cite later."""
+
+from __future__ import annotations
+
+import itertools
+import linecache
+import sys
+import weakref
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+
+from .._engine.location import PACKAGE_FOLDER
+
+# Orders history nodes and notes against each other.
+clock = itertools.count()
+
+# Attributes that look as if they froze a module or a parameter. The first does, on a parameter.
+FLAG_SPELLINGS = (
+    "requires_grad", "requires_grad_", "require_grad", "required_grad", "requires_grads", "require_grads",
+    "requires_gradient", "requiresgrad", "requiresGrad", "requries_grad", "require_grad_",
+)  # fmt: skip
+
+
+class Place(NamedTuple):
+    """A line of the user's code. Unlike a code object, it is quick to hash."""
+
+    file: str
+    number: int
+    function: str
+
+    def __str__(self) -> str:
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        cell = None if shell is None else shell.compile.format_code_name(self.file)
+        return f"{self.file}:{self.number}" if cell is None else f"{cell[1]}, line {self.number}"
+
+    @property
+    def source(self) -> str:
+        """The text of the line, if it can be found."""
+        return linecache.getline(self.file, self.number).strip()
+
+
+def place_of(frame: FrameType) -> Place:
+    """The line that a frame is running."""
+    return Place(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+
+
+def user_frames() -> Iterator[FrameType]:
+    """The frames on the stack that are not this package's, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if not frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+            yield frame
+        frame = frame.f_back
+
+
+def here() -> Place:
+    """The innermost line being run that is not part of this package."""
+    frame = sys._getframe(1)
+    while frame.f_code.co_filename.startswith(PACKAGE_FOLDER) and frame.f_back is not None:
+        frame = frame.f_back
+    return place_of(frame)
+
+
+class Note(NamedTuple):
+    """The last time that something was set. `repeats` counts how many times running it got that value."""
+
+    place: Place
+    time: int
+    value: Any
+    repeats: int
+
+
+# Kept beside their owners, so that no copy, pickle or `vars()` sees them.
+_notes: dict[int, tuple[weakref.ref[Any], dict[str, Note]]] = {}
+
+
+def note(owner: object, topic: str, value: Any = None) -> None:
+    """Remember that the user's current line did this to the owner, for as long as the owner lives."""
+    key = id(owner)
+    if key not in _notes:
+        forget = _notes.pop
+        _notes[key] = weakref.ref(owner, lambda _: forget(key, None)), {}
+    topics = _notes[key][1]
+    last = topics.get(topic)
+    repeats = last.repeats + 1 if last is not None and last.value is value else 1
+    topics[topic] = Note(here(), next(clock), value, repeats)
+
+
+def noted(owner: object, topic: str) -> Note | None:
+    """The last note on this topic."""
+    entry = _notes.get(id(owner))
+    return None if entry is None else entry[1].get(topic)
+
+
+def owners(topic: str) -> list[Any]:
+    """The live objects that have a note on this topic."""
+    found = [reference() for reference, topics in list(_notes.values()) if topic in topics]
+    return [owner for owner in found if owner is not None]
