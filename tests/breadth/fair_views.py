@@ -19,12 +19,6 @@ def _hermitian(torch, result, *args, **kwargs):
     return [result[0], result[1].abs()]
 
 
-def _picked(torch, result, input, *args, **kwargs):
-    """The values, and the elements that the indices pick, which are the same however ties are broken."""
-    values, indices = result
-    return [values, tuple(indices.shape), indices.dtype]
-
-
 _UNWRITTEN = ("empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided")
 
 # By entry: what is compared, in words, and the view.
@@ -32,5 +26,7 @@ VIEWS = {
     **dict.fromkeys(_UNWRITTEN, ("shape, dtype and strides, since the memory is not written", _unwritten)),
     "linalg.svd": ("singular vectors up to sign, without the arbitrary further columns", _singular),
     "svd": ("singular vectors up to sign, without the arbitrary further columns", _old_singular),
+    "svd_lowrank": ("singular vectors up to sign", _old_singular),
+    "pca_lowrank": ("singular vectors up to sign", _old_singular),
     "linalg.eigh": ("eigenvectors up to sign", _hermitian),
 }

@@ -71,6 +71,8 @@ def _edges(values: np.ndarray, bins: Any, limits: Sequence[float] | None) -> np.
     if isinstance(bins, Tensor):
         if limits is not None:
             raise TypeError("histogram() takes a range only with a number of bins")
+        if (np.diff(array_of(bins)) < 0).any():
+            raise NotImplementedError("torchlike does not implement histograms whose bin edges are out of order")
         return array_of(bins)
     if bins <= 0:
         raise RuntimeError(f"torch.histogram(): bins must be > 0, but got {bins}")

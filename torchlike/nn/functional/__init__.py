@@ -3,6 +3,7 @@
 from ..._missing import missing_from as _missing_from
 from ._activation import *
 from ._attention import *
+from ._builtins import *
 from ._conv import *
 from ._ctc import *
 from ._distance import *

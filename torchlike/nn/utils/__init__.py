@@ -7,5 +7,7 @@ from . import parametrizations, parametrize, rnn
 from ._norm_hooks import *
 from .clip_grad import *
 from .convert_parameters import *
+from .fusion import *
+from .init import *
 
 __getattr__ = _missing_from(__name__)

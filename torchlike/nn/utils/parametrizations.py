@@ -9,9 +9,10 @@ from ..._ops.weight_norms import norm_except_dim, over_singular_value, power_ite
 from ..._tensor.dispatch import call
 from ..._tensor.tensor import Tensor
 from ..modules.module import Module
+from ._orthogonal import orthogonal
 from .parametrize import register_parametrization
 
-__all__ = ["spectral_norm", "weight_norm"]
+__all__ = ["orthogonal", "spectral_norm", "weight_norm"]
 
 M = TypeVar("M", bound=Module)
 
