@@ -91,11 +91,8 @@ class _LazyConv(_LazyLayer):
 
 class _LazyBatchNorm(_LazyLayer):
     def initialize_parameters(self, input: Tensor) -> None:
-        self.num_features = self._channels(input)
+        self.num_features = input.shape[1]
         self._materialize(**dict.fromkeys(("weight", "bias", "running_mean", "running_var"), (self.num_features,)))
-
-    def _channels(self, input: Tensor) -> int:
-        return input.shape[1]
 
 
 class _LazyInstanceNorm(_LazyBatchNorm):
@@ -111,9 +108,6 @@ class _LazyInstanceNorm(_LazyBatchNorm):
         **kwargs: Any,
     ) -> None:
         super().__init__(eps, momentum, affine, track_running_stats, *args, **kwargs)
-
-    def _channels(self, input: Tensor) -> int:
-        return input.shape[-self._ranks[0]]
 
 
 class LazyLinear(_LazyLayer, Linear):
