@@ -11,11 +11,11 @@ import numpy as np
 from .._functions.buffers import UntypedStorage
 from .._functions.geometry import layout
 from .._ops import dtypes
-from .._ops.strided import Layout, strided
+from .._ops.strided import Layout, contiguous, strided
 from .._tensor.device import CPU, CUDA, device, has_accelerator, resolve
-from .._tensor.registry import FUNCTIONS
+from .._tensor.meta import meta_tensor, moved
 from .._tensor.storage import Storage
-from .._tensor.tensor import Tensor, alias, array_of, aval_like, from_array, new_tensor, placed
+from .._tensor.tensor import Tensor, alias, array_of, aval_like, from_array, new_tensor
 from ..nn.parameter import Parameter
 from .errors import BadFileError
 from .names import Name
@@ -76,7 +76,7 @@ class Stored(UntypedStorage):
             self._storage, self._claimed = from_array(array)._storage, True
         if dtype is not self._storage.dtype:
             raise BadFileError(f"it is corrupt: one storage holds both {dtype} and {self._storage.dtype}")
-        return placed(new_tensor(self._storage, form, offset if form.numel else 0, dtype, CPU), self.device)
+        return moved(new_tensor(self._storage, form, offset if form.numel else 0, dtype, CPU), self.device)
 
 
 def place_for(map_location: Any, location: str) -> device:
@@ -160,7 +160,7 @@ def _tensor_v2(
 
 def _meta_tensor(dtype: Any, size: Any, stride: Any, requires_grad: Any) -> Tensor:
     form = _layout(dtype, size, stride)
-    return FUNCTIONS["empty"](form.shape, dtype=dtype, device="meta", requires_grad=requires_grad)
+    return meta_tensor(form if form.dense else contiguous(form.shape), dtype).requires_grad_(requires_grad)
 
 
 def _with_attributes(tensor: Tensor, state: Any) -> Tensor:

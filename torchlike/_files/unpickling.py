@@ -35,14 +35,11 @@ _UNSUPPORTED = (
 class Refused(pickle.UnpicklingError):
     """A file asked for more than `weights_only=True` allows."""
 
-    def __init__(self, reason: str) -> None:
-        super().__init__(
-            f"Weights only load failed. {reason} Loading this file in full could run any code, "
+    def __str__(self) -> str:
+        return (
+            f"Weights only load failed. {self.args[0]} Loading this file in full could run any code, "
             "so pass weights_only=False only if you trust where it came from."
         )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.UnpicklingError, self.args
 
 
 def _encode(text: str, encoding: str = "utf-8") -> bytes:

@@ -77,10 +77,15 @@ def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
 
 
 # The pickler written in Python, because the other one insists on importing every name that it writes.
-class _Pickler(pickle._Pickler):
-    legacy = False
-    storages: dict[Storage, str]
+class Pickler(pickle._Pickler):
+    """Writes PyTorch's names for our classes, and a key for each storage in place of its bytes."""
+
     write: Callable[[bytes], Any]
+
+    def __init__(self, file: Any, protocol: int, legacy: bool = False) -> None:
+        super().__init__(file, protocol)
+        self.legacy = legacy
+        self.storages: dict[Storage, str] = {}
 
     def persistent_id(self, obj: Any) -> Any:
         if isinstance(obj, UntypedStorage):
@@ -115,17 +120,16 @@ def _count(storage: Storage) -> int:
 
 
 def _pickled(obj: Any, pickle_module: Any, protocol: int, legacy: bool) -> tuple[bytes, dict[Storage, str]]:
-    kind = _Pickler
+    kind = Pickler
     if pickle_module is not pickle:
         if not issubclass(pickle_module.Pickler, pickle._Pickler):
             raise NotImplementedError(
                 f"pickle_module={pickle_module.__name__} is not supported: its Pickler must be written in Python, as "
                 "dill's is."
             )
-        kind = type("Pickler", (_Pickler, pickle_module.Pickler), {})
+        kind = type("Pickler", (Pickler, pickle_module.Pickler), {})
     buffer = io.BytesIO()
-    pickler = kind(buffer, protocol)
-    pickler.legacy, pickler.storages = legacy, {}
+    pickler = kind(buffer, protocol, legacy)
     pickler.dump(obj)
     return buffer.getvalue(), pickler.storages
 

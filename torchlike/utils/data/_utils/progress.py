@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ..dataset import IterableDataset
 from .randomness import GLOBAL, Positions, Streams, move_all, positions, streams_of
 
 # The seed of a set of workers, and each one's random state after the last of its batches that was handed out.
@@ -84,13 +85,25 @@ class Progress:
         if current is None and self._open:
             iterator = list(self._open)[-1]
             current = {"pass": vars(iterator._pass).copy(), "workers": iterator._workers()}
-        return {"current": current, "running": self._running(loader), "random": positions(streams_of(loader))}
+        own = positions(streams_of(loader))
+        return {"current": current, "running": self._running(loader), "random": own, "shape": self.shape(loader)}
+
+    @staticmethod
+    def shape(loader: Any) -> dict[str, Any]:
+        """What must stay the same for a position to mean the same."""
+        if isinstance(loader.dataset, IterableDataset):
+            return {"batch_size": loader.batch_size, "num_workers": loader.num_workers}
+        return {"batch_size": loader.batch_size}
+
+    def forget_passes(self) -> None:
+        """Take no notice of the iterators that exist, unless they are used again."""
+        self._open.clear()
 
     def restore(self, loader: Any, state: dict[str, Any]) -> None:
         """Make the next batch that the loader gives the one that would have followed `state`."""
         if loader._pool is not None:
             loader._pool.close()
-        self._open.clear()
+        self.forget_passes()
         self._resumed, self._inherited = state["current"], state["running"]
         move_all(streams_of(loader), state["random"])
 

@@ -1,0 +1,209 @@
+"""What a checkpoint keeps of each kind of object, and putting that back."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from typing import Any
+
+from ..._tensor.storage import Storage
+from ..._tensor.tensor import Tensor
+from ...autograd.grad_mode import no_grad
+from ...nn.modules.module import Module
+from ...nn.parameter import is_lazy
+from ...optim.optimizer import Optimizer
+from ...utils.data._utils import randomness
+from ...utils.data._utils.progress import Progress
+from ...utils.data.dataloader import DataLoader
+
+Objects = dict[str, Any]
+State = dict[str, Any]
+
+_KINDS = {"module": Module, "tensor": Tensor, "optimizer": Optimizer, "loader": DataLoader, "random": randomness.KINDS}
+
+
+def _kind(obj: Any) -> str:
+    return next((kind for kind, types in _KINDS.items() if isinstance(obj, types)), "stateful")  # type: ignore[arg-type]
+
+
+def _of_kind(objects: Objects, kind: str) -> Objects:
+    return {name: obj for name, obj in objects.items() if _kind(obj) == kind}
+
+
+def enrol(objects: Objects) -> None:
+    """Refuse what cannot be saved, and have loaders keep count from now on."""
+    for name, obj in _of_kind(objects, "stateful").items():
+        if isinstance(obj, type) or not (hasattr(obj, "state_dict") and hasattr(obj, "load_state_dict")):
+            raise TypeError(
+                f"{name}= is a {type(obj).__name__}, and a Checkpointer holds modules, optimizers, DataLoaders, "
+                "tensors, random generators, and objects with state_dict() and load_state_dict(). "
+                "Give plain values to save()."
+            )
+    for name, loader in _of_kind(objects, "loader").items():
+        if loader.num_workers and not loader.in_order:
+            raise ValueError(f"{name}= has in_order=False, so its batches have no position to go back to.")
+        loader._progress = loader._progress or Progress()
+
+
+def start_afresh(objects: Objects) -> None:
+    """Note that the loop begins here, so that an iterator left from a look at the data is not taken for its own."""
+    for loader in _of_kind(objects, "loader").values():
+        loader._progress.forget_passes()
+
+
+def _leaves(objects: Objects) -> dict[str, Tensor]:
+    """Every parameter, and every tensor that was given by itself, by a name that is the same in the next run."""
+    found = _of_kind(objects, "tensor")
+    for name, module in _of_kind(objects, "module").items():
+        found.update({f"{name}.{path}": parameter for path, parameter in module.named_parameters()})
+    return found
+
+
+def frozen_storages(objects: Objects) -> set[Storage]:
+    """The storages that are expected to be the same at the next save."""
+    tensors: list[Tensor] = []
+    for model in _of_kind(objects, "module").values():
+        tensors += [parameter for parameter in model.parameters() if not parameter.requires_grad]
+        tensors += [buffer for part in model.modules() if not part.training for buffer in part.buffers(recurse=False)]
+    return {tensor._storage for tensor in tensors if not is_lazy(tensor)}
+
+
+def _optimizer_state(name: str, optimizer: Optimizer, names: dict[Tensor, str]) -> State:
+    for index, group in enumerate(optimizer.param_groups):
+        for parameter in group["params"]:
+            if parameter not in names:
+                raise ValueError(
+                    f"Group {index} of {name}= trains a tensor of shape {list(parameter.shape)} that would not be "
+                    "saved. Give the Checkpointer that tensor, or the module that holds it."
+                )
+    groups = [[names[parameter] for parameter in group["params"]] for group in optimizer.param_groups]
+    return {"state_dict": optimizer.state_dict(), "groups": groups}
+
+
+def gather(objects: Objects) -> State:
+    """The state of the objects and of the global random streams. Nothing is copied."""
+    leaves = _leaves(objects)
+    names = {tensor: name for name, tensor in leaves.items()}
+    states: State = {}
+    for name, obj in objects.items():
+        match _kind(obj):
+            case "module":
+                modes = {path: (part.training, part._held_mode) for path, part in obj.named_modules()}
+                states[name] = {"state_dict": obj.state_dict(), "modes": modes}
+            case "tensor":
+                states[name] = obj.detach()
+            case "optimizer":
+                states[name] = _optimizer_state(name, obj, names)
+            case "loader":
+                states[name] = obj._progress.state(obj)
+            case "random":
+                states[name] = randomness.position(obj)
+            case _:
+                states[name] = obj.state_dict()
+    return {
+        "kinds": {name: _kind(obj) for name, obj in objects.items()},
+        "objects": states,
+        "trainable": {name: tensor.requires_grad for name, tensor in leaves.items()},
+        "grads": {name: tensor._grad.detach() for name, tensor in leaves.items() if tensor._grad is not None},
+        "random": randomness.positions(randomness.GLOBAL),
+    }
+
+
+def _differences(what: str, own: Iterable[str], saved: Iterable[str]) -> list[str]:
+    own, saved = set(own), set(saved)
+    sides = (("lacks", own - saved), ("also holds", saved - own))
+    return [f"it {verb} {what} {', '.join(map(repr, sorted(names)[:5]))}" for verb, names in sides if names]
+
+
+def _misfits(prefix: str, own: State, saved: State) -> list[str]:
+    problems = _differences(f"{prefix}'s", own, saved)
+    for key in own.keys() & saved.keys():
+        if all(isinstance(tensor, Tensor) and not is_lazy(tensor) for tensor in (own[key], saved[key])):
+            ours, theirs = (f"{tensor.dtype} {list(tensor.shape)}" for tensor in (own[key], saved[key]))
+            if ours != theirs:
+                problems.append(f"size or dtype mismatch for {prefix}'s '{key}': it holds {theirs}, not {ours}")
+            elif own[key].is_meta:
+                problems.append(f"{prefix}'s '{key}' is on the meta device. Call to_empty() first")
+    return problems
+
+
+def problems(objects: Objects, state: State) -> list[str]:
+    """The reasons why this state does not fit these objects."""
+    found = []
+    for name, obj in objects.items():
+        saved = state["objects"].get(name)
+        if state["kinds"].get(name) != _kind(obj):
+            found.append(f"it has no {_kind(obj)} object called '{name}', but only {', '.join(state['kinds'])}")
+        elif isinstance(obj, Module):
+            found += _misfits(name, obj.state_dict(), saved["state_dict"])
+        elif isinstance(obj, Tensor):
+            found += _misfits(name, {"data": obj}, {"data": saved})
+        elif isinstance(obj, Optimizer):
+            absent = {leaf for group in saved["groups"] for leaf in group} - _leaves(objects).keys()
+            found += _differences(f"{name}'s state for", (), absent)
+        elif isinstance(obj, DataLoader) and saved["current"] and saved["shape"] != Progress.shape(obj):
+            found.append(f"its '{name}' was in mid-epoch with {saved['shape']}, and this one has {Progress.shape(obj)}")
+    return sorted(found)
+
+
+def _load_all_or_none(stateful: Objects, states: State) -> None:
+    """Objects of unknown kinds cannot be checked first, so they are put back if one refuses its state."""
+    before = []
+    try:
+        for name, obj in stateful.items():
+            before.append((obj, copy.deepcopy(obj.state_dict())))
+            obj.load_state_dict(states[name])
+    except Exception:
+        for obj, state in reversed(before):
+            obj.load_state_dict(state)
+        raise
+
+
+def _load_module(model: Module, saved: State) -> None:
+    model.load_state_dict(saved["state_dict"])
+    for path, part in model.named_modules():
+        if path in saved["modes"]:
+            part.training, part._held_mode = saved["modes"][path]
+
+
+def _load_optimizer(optimizer: Optimizer, saved: State, leaves: dict[str, Tensor]) -> None:
+    """The groups become those that were saved, since a run may have added some as it unfroze layers."""
+    state_dict = saved["state_dict"]
+    optimizer.param_groups = [
+        {**settings, "params": [leaves[name] for name in names]}
+        for settings, names in zip(state_dict["param_groups"], saved["groups"], strict=True)
+    ]
+    optimizer.load_state_dict(state_dict)
+    if type(optimizer).load_state_dict is Optimizer.load_state_dict:
+        # That method casts state to its parameter's dtype, which would round the float32 state of bfloat16 weights.
+        for settings, group in zip(state_dict["param_groups"], optimizer.param_groups, strict=True):
+            for position, parameter in zip(settings["params"], group["params"], strict=True):
+                for key, value in state_dict["state"].get(position, {}).items():
+                    if isinstance(value, Tensor) and optimizer.state[parameter][key].dtype is not value.dtype:
+                        optimizer.state[parameter][key] = value
+
+
+def apply(objects: Objects, state: State) -> None:
+    """Put back a state that has no `problems`."""
+    states, leaves = state["objects"], _leaves(objects)
+    _load_all_or_none(_of_kind(objects, "stateful"), states)
+    for name, obj in objects.items():
+        match _kind(obj):
+            case "module":
+                _load_module(obj, states[name])
+            case "tensor":
+                with no_grad():
+                    obj.copy_(states[name])
+            case "loader":
+                obj._progress.restore(obj, states[name])
+            case "random":
+                randomness.move(obj, states[name])
+    for name, optimizer in _of_kind(objects, "optimizer").items():
+        _load_optimizer(optimizer, states[name], leaves)
+    for name, tensor in leaves.items():
+        if tensor.is_leaf:
+            tensor.requires_grad = state["trainable"].get(name, tensor.requires_grad)
+        tensor._grad = state["grads"].get(name)
+        if tensor._grad is not None:
+            tensor._grad._device = tensor._device
+    randomness.move_all(randomness.GLOBAL, state["random"])
