@@ -27,6 +27,7 @@ from ._engine.disk import set_cache_dir
 from ._engine.memory import OutOfMemoryError
 from ._engine.recompiles import RecompileWarning
 from ._engine.stats import stats
+from ._files.jobs.checkpointer import Checkpointer
 from ._freezing.cache import cache_frozen
 from ._freezing.freeze import freeze, unfreeze
 from ._freezing.schedule import GradualUnfreezing

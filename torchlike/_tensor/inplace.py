@@ -23,6 +23,9 @@ from .history import Edge, KernelNode, edge_of, link_linear, requires_grad, set_
 from .mode import mode
 from .tensor import Tensor, array_of, aval_like, from_value, value_of
 
+# From this size on, a whole host tensor shares memory with its copy until either is written.
+_BORROWED_BYTES = 1 << 16
+
 
 def check_editable(target: Tensor, tracked: bool) -> None:
     """Raise if PyTorch would refuse to edit this tensor. `tracked` says whether the edit would get history."""
@@ -99,10 +102,20 @@ def _write_array(target: Tensor, values: np.ndarray) -> None:
 def _write(target: Tensor, source: Tensor) -> None:
     if source._cuts is not None or (source._requires_grad and not mode.grad):
         carry_into(target, source)
-    if source._storage.host:
-        _write_array(target, array_of(source))
-    else:
+    theirs = source._storage
+    if not theirs.host:
         write_value(target, value_of(source))
+    elif not (theirs.aval.nbytes >= _BORROWED_BYTES and _borrow(target, source)):
+        _write_array(target, array_of(source))
+
+
+def _borrow(target: Tensor, source: Tensor) -> bool:
+    whole = target._layout is target._storage.layout and source._layout is source._storage.layout
+    if not (whole and target._storage.borrow(source._storage)):
+        return False
+    if target._counter is not None:
+        target._counter[0] += 1
+    return True
 
 
 def rebase(target: Tensor, edge: Edge) -> None:

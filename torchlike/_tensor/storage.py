@@ -79,6 +79,27 @@ class Storage:
             self.host, self.array = False, None
         return value
 
+    def pinned(self) -> Value:
+        """`capture`, but a weight on the host stays there. The value is the same one until the storage is written."""
+        if self.value is None and self.is_shared():
+            return Value(self.aval, self.contents().copy())
+        self.value = self.value or Value(self.aval, self.contents())
+        return self.value
+
+    def borrow(self, source: Storage) -> bool:
+        """Take the contents of host storage with no copy until either is written, unless others can see the memory.
+
+        That is why loading a state dict does not hold the weights twice.
+        """
+        array = source.contents()
+        owner = array.base if isinstance(array.base, np.ndarray) else array
+        if source.is_shared() or self.is_shared() or not owner.flags.owndata:
+            return False
+        source.pinned()
+        self.replace(array)
+        self.pinned()
+        return True
+
     def adopt_shape(self, shape: tuple[int, ...]) -> None:
         """Take the shape of a tensor that covers memory from outside, so that it is no longer used through a view."""
         if self.exposed and self.value is None and not current.tape.checks:

@@ -18,7 +18,6 @@ import jax
 
 from ..._engine.tape import current
 from ..._engine.value import Value
-from ..._tensor.registry import function
 from ..._tensor.storage import Storage
 from ..atomic import not_saved, replacing
 from ..errors import BadFileError, naming
@@ -83,7 +82,6 @@ def _wait_at_exit() -> None:
 threading._register_atexit(_wait_at_exit)  # type: ignore[attr-defined]
 
 
-@function()
 class Checkpointer:
     """Keeps the last `keep` checkpoints of a job in a folder, or all of them if that is None.
 
@@ -103,7 +101,7 @@ class Checkpointer:
         state.enrol(self._objects)
         # Where each value of the last checkpoint was stored. Values never change, so one that is here need not be read.
         self._stored: weakref.WeakKeyDictionary[Value, tuple[str, str]] = weakref.WeakKeyDictionary()
-        self._last: int | None = None
+        self._files: folder.Files = {}
 
     def __enter__(self) -> Self:
         return self
@@ -137,16 +135,14 @@ class Checkpointer:
             self._start(number, new, contents, borrowed)
         except Exception as error:
             raise _explained(error, self.directory) from error.__cause__
-        self._last = number
         return number
 
     def _reusable(self) -> folder.Files:
         """The files of frozen arrays that the last checkpoint used, if they are all still there."""
+        frozen = {name: facts for name, facts in self._files.items() if name.startswith("frozen")}
         try:
-            files = {} if self._last is None else folder.files_of(self.directory, self._last)
-            frozen = {name: facts for name, facts in files.items() if name.startswith("frozen")}
             folder.verify(self.directory, frozen, contents=False)
-        except (BadFileError, FileNotFoundError):
+        except BadFileError:
             return {}
         return frozen
 
@@ -184,14 +180,15 @@ class Checkpointer:
         if leads:
             folder.tidy(root, None)
             own.mkdir(parents=True)
-        writers = [arrays.Writer(root / place, values) for place, values in new.items()]
+        # Every writer is waited for even if one fails, so that none is at work when its folder is removed.
+        with contextlib.ExitStack() as starting:
+            for place, values in new.items():
+                starting.callback(arrays.Writer(root / place, values).finish)
+            writers = starting.pop_all()
 
         def finish() -> None:
             try:
-                # Every writer is waited for even if one fails, so that none is at work when its folder is removed.
-                with contextlib.ExitStack() as stack:
-                    for writer in writers:
-                        stack.callback(writer.finish)
+                writers.close()
                 if leads:
                     with replacing(own / _STATE) as file:
                         file.write(contents)
@@ -200,6 +197,7 @@ class Checkpointer:
                 if leads:
                     folder.tidy(root, keep if number in folder.whole_numbers(root) else None)
                 arrays.meet(f"{root} {number}")
+            self._files = folder.files_of(root, number)
 
         saving = _SAVING[root] = _Saving(finish)
         saving.start()
@@ -234,7 +232,7 @@ class Checkpointer:
         if problems := state.problems(self._objects, saved):
             raise RuntimeError("\n\t".join([f"'{own}' does not fit this job, and nothing was restored:", *problems]))
         stored = {it.pinned(): slot.source for it, slot in zip(storages, slots, strict=True) if not arrays.is_tiny(it)}
-        self._stored, self._last = weakref.WeakKeyDictionary(stored), number
+        self._stored, self._files = weakref.WeakKeyDictionary(stored), files
         state.apply(self._objects, saved)
         return {**defaults, **saved["values"]}
 

@@ -1,0 +1,378 @@
+"""Job checkpoints within one process. Kills and other device counts are in test_killed_jobs.py."""
+
+import argparse
+import json
+import os
+import random
+import resource
+import shutil
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import torchlike as torch
+from torchlike import nn
+from torchlike._files.jobs import arrays
+from torchlike.utils import data
+
+FIXTURE = Path(__file__).parent / "fixtures" / "job-v1"
+
+
+def contents(tensors):
+    return {name: (t.dtype, t.shape, t.detach().float().tolist()) for name, t in dict(tensors).items()}
+
+
+def folders(root):
+    return sorted(path.name for path in root.iterdir())
+
+
+class Job:
+    """Dropout, batch norm, a layer unfrozen into a new group, an average, accumulation and three kinds of noise."""
+
+    def __init__(self, root, seed):
+        torch.manual_seed(seed), np.random.seed(seed), random.seed(seed)
+        self.model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(0.3), nn.Linear(8, 1))
+        torch.freeze(self.model, "0", "1")
+        self.average = torch.zeros(1, 8)
+        self.optimizer = torch.optim.AdamW(self.model[3].parameters(), lr=0.05)
+        self.scheduler = torch.optim.lr_scheduler.ExponentialLR(self.optimizer, 0.9)
+        x = torch.arange(64.0).reshape(16, 4).sin()
+        self.loader = data.DataLoader(data.TensorDataset(x, x.sum(1, keepdim=True)), 4, shuffle=True)
+        self.noise = np.random.default_rng(seed)
+        self.checkpoints = torch.Checkpointer(root, keep=None, **vars(self))
+
+    def run(self, number=None):
+        at = self.checkpoints.restore(number, epoch=0, step=0)
+        step = at["step"]
+        for epoch in range(at["epoch"], 2):
+            self.model.train()
+            for x, y in self.loader:
+                step += 1
+                jitter = np.random.rand() + random.random() + self.noise.random()
+                (self.model(x + torch.randn(4) * jitter) - y).square().mean().backward()
+                if step % 2 == 0:
+                    self.optimizer.step(), self.optimizer.zero_grad(), self.scheduler.step()
+                    self.average.mul_(0.9).add_(self.model[3].weight.detach(), alpha=0.1)
+                if step == 4:
+                    torch.unfreeze(self.model, "0")
+                    self.optimizer.add_param_group({"params": self.model[0].parameters(), "lr": 0.01})
+                self.checkpoints.save(epoch=epoch, step=step)
+        self.checkpoints.wait()
+        modes = [(part.training, part._held_mode) for part in self.model.modules()]
+        return contents({**self.model.state_dict(), "average": self.average}), modes, self.scheduler.state_dict()
+
+
+def test_a_resumed_job_ends_bit_identical(tmp_path):
+    unbroken = Job(tmp_path, seed=0).run()
+    for number in (1, 4, 5, 8):
+        assert Job(tmp_path, seed=number).run(number) == unbroken
+
+
+def test_a_job_can_be_rolled_back_in_place(tmp_path):
+    job = Job(tmp_path, seed=0)
+    assert job.run() == job.run(3)
+
+
+class Noisy(data.Dataset):
+    def __init__(self):
+        self.own = np.random.default_rng(0)
+
+    def __len__(self):
+        return 10
+
+    def __getitem__(self, index):
+        return index + np.random.rand() + random.random() + torch.rand(1).item() + self.own.random()
+
+
+class Stream(data.IterableDataset):
+    def __iter__(self):
+        worker = data.get_worker_info()
+        return (item + random.random() for item in range(6 + 3 * (worker.id if worker else 1)))
+
+
+LOADERS = {
+    "shuffled": lambda: data.DataLoader(Noisy(), 2, shuffle=True),
+    "own generator": lambda: data.DataLoader(Noisy(), 3, shuffle=True, generator=torch.Generator().manual_seed(1)),
+    "weighted": lambda: data.DataLoader(Noisy(), 2, sampler=data.WeightedRandomSampler([1.0] * 10, 10)),
+    "stream": lambda: data.DataLoader(Stream(), 2),
+    "workers": lambda: data.DataLoader(Noisy(), 2, shuffle=True, num_workers=2),
+    "persistent": lambda: data.DataLoader(Noisy(), 2, shuffle=True, num_workers=2, persistent_workers=True),
+    "streaming workers": lambda: data.DataLoader(Stream(), 3, num_workers=2, persistent_workers=True),
+}
+
+
+@pytest.mark.parametrize("kind", LOADERS)
+def test_a_loader_goes_on_where_it_was(kind, tmp_path):
+    def run(number, saving):
+        loader, other = LOADERS[kind](), LOADERS["shuffled"]()
+        checkpoints = torch.Checkpointer(tmp_path, keep=None, loader=loader, other=other)
+        at = checkpoints.restore(number, epoch=0, seen=[])
+        seen = at["seen"]
+        for epoch in range(at["epoch"], 2):
+            for first, second in zip(loader, other, strict=False):
+                seen.append((first.tolist(), second.tolist(), torch.rand(1).item()))
+                if saving:
+                    checkpoints.save(epoch=epoch, seen=seen)
+            if saving:
+                checkpoints.save(epoch=epoch + 1, seen=seen)
+        return seen, checkpoints.numbers()
+
+    unbroken, numbers = run(None, saving=True)
+    epoch_end = len(numbers) // 2
+    for number in (1, epoch_end - 1, epoch_end, epoch_end + 3):
+        assert run(number, saving=False)[0] == unbroken
+
+
+def test_being_held_changes_nothing_that_a_loader_gives(tmp_path):
+    def epochs(loader):
+        torch.manual_seed(0)
+        return [batch.tolist() for _ in range(2) for batch in loader]
+
+    held = LOADERS["persistent"]()
+    torch.Checkpointer(tmp_path, loader=held)
+    assert epochs(held) == epochs(LOADERS["persistent"]())
+
+
+def test_an_endless_loop_with_its_own_iterator(tmp_path):
+    def run(number):
+        loader = LOADERS["shuffled"]()
+        checkpoints = torch.Checkpointer(tmp_path, keep=None, loader=loader)
+        batches = iter(loader)
+        seen = checkpoints.restore(number, seen=[])["seen"]
+        while len(seen) < 7:
+            if (batch := next(batches, None)) is None:
+                batch = next(batches := iter(loader))
+            seen.append(batch.tolist())
+            checkpoints.save(seen=seen)
+        return seen
+
+    assert run(None) == run(2) == run(5)
+
+
+def test_a_look_at_the_data_is_not_taken_for_an_epoch(tmp_path):
+    loader = data.DataLoader(range(4), 2)
+    checkpoints = torch.Checkpointer(tmp_path, loader=loader)
+    look = iter(loader)
+    next(look)
+    checkpoints.restore(), list(loader), checkpoints.save(), checkpoints.restore()
+    assert len(list(loader)) == 2
+
+
+def half_frozen():
+    model = nn.Sequential(nn.Linear(256, 256), nn.Linear(4, 2))
+    model[0].requires_grad_(False)
+    return model
+
+
+def test_frozen_weights_are_written_once_and_kept_while_needed(tmp_path):
+    model = half_frozen()
+    checkpoints = torch.Checkpointer(tmp_path, keep=2, model=model)
+
+    def save():
+        model[1].weight.data.add_(1), model[1].bias.data.add_(1)
+        checkpoints.save(), checkpoints.wait()
+        return [name for name in folders(tmp_path) if name.startswith("frozen")]
+
+    save()
+    model[0](torch.ones(256)).sum().item()
+    assert save() == save() == ["frozen-00000001"]
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*")) < 2 * 256 * 256 * 4
+    earlier = contents(model.state_dict())
+
+    model[0].weight.data[0, 0] = 5
+    model[0].bias.detach().numpy()[0] = 5
+    assert save() == ["frozen-00000001", "frozen-00000004"]
+    fresh = half_frozen()
+    torch.Checkpointer(tmp_path, model=fresh).restore(3)
+    assert contents(fresh.state_dict()) == earlier
+    assert save() == ["frozen-00000004"]
+
+    checkpoints = torch.Checkpointer(tmp_path, keep=2, model=fresh)
+    checkpoints.restore()
+    assert contents(fresh.state_dict()) == contents(model.state_dict())
+    checkpoints.save(), checkpoints.wait()
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*")) < 2 * 256 * 256 * 4
+
+
+def test_frozen_weights_that_were_deleted_are_written_again(tmp_path):
+    model, fresh = half_frozen(), half_frozen()
+    checkpoints = torch.Checkpointer(tmp_path, model=model)
+    checkpoints.save(), checkpoints.wait()
+    shutil.rmtree(tmp_path / "frozen-00000001")
+    checkpoints.save()
+    torch.Checkpointer(tmp_path, model=fresh).restore()
+    assert contents(fresh.state_dict()) == contents(model.state_dict())
+
+
+def test_training_goes_on_during_a_save_and_does_not_reach_it(tmp_path, monkeypatch):
+    gate, finish = threading.Event(), arrays.Writer.finish
+    monkeypatch.setattr(arrays.Writer, "finish", lambda writer: (gate.wait(60), finish(writer)))
+    model = nn.Linear(8, 8)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    checkpoints = torch.Checkpointer(tmp_path, model=model, optimizer=optimizer)
+    for step in range(4):
+        model(torch.ones(8)).sum().backward(), optimizer.step(), optimizer.zero_grad()
+        if step == 1:
+            checkpoints.save()
+            saved = contents(model.state_dict())
+    assert contents(model.state_dict()) != saved
+    assert not list(tmp_path.glob("*/manifest.json"))
+    gate.set()
+    checkpoints.restore()
+    assert contents(model.state_dict()) == saved
+
+
+def test_values_and_dtypes_come_back_as_they_were(tmp_path):
+    whole = torch.arange(6).reshape(2, 3) + 2**40
+    tensors = {"long": whole, "view": whole.t(), "empty": torch.zeros(0, 2), "half": torch.randn(3).bfloat16()}
+    tensors |= {"flags": whole > 0, "computed": (nn.Parameter(torch.ones(2).double()) / 3).detach()}
+    plain = {"best": np.float32(0.5), "log": [(1, "a"), {2: None}], "ids": np.arange(3), "dtype": torch.half}
+    torch.Checkpointer(tmp_path).save(**tensors, **plain)
+    values = torch.Checkpointer(tmp_path).restore(extra=1)
+    assert repr(values) == repr({"extra": 1, **tensors, **plain})
+    assert values["computed"].tolist() == [1 / 3] * 2
+    values["long"].zero_()
+    assert not values["view"].any()
+
+
+def test_optimizer_state_keeps_its_own_dtype(tmp_path):
+    weight = nn.Parameter(torch.ones(2, dtype=torch.bfloat16))
+    optimizer = torch.optim.Optimizer([weight], {})
+    optimizer.state[weight]["master"] = torch.tensor([1.001, 1.002])
+    checkpoints = torch.Checkpointer(tmp_path, weight=weight, optimizer=optimizer)
+    checkpoints.save(), checkpoints.restore()
+    assert optimizer.state[weight]["master"].tolist() == torch.tensor([1.001, 1.002]).tolist()
+
+
+def test_schedules_and_scalers(tmp_path):
+    def build():
+        model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+        optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
+        return {
+            "model": model,
+            "optimizer": optimizer,
+            "stages": torch.GradualUnfreezing(model, optimizer, ["1", "0"], every=2),
+            "cycle": torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=9),
+            "plateau": torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer),
+            "scaler": torch.GradScaler("cpu"),
+        }
+
+    first, second = build(), build()
+    for _ in range(3):
+        first["optimizer"].step(), first["stages"].step(), first["cycle"].step(), first["plateau"].step(np.float64(1))
+    first["scaler"].set_growth_interval(7)
+    torch.Checkpointer(tmp_path, **first).save()
+    torch.Checkpointer(tmp_path, **second).restore()
+    assert repr([it.state_dict() for it in second.values()]) == repr([it.state_dict() for it in first.values()])
+    assert second["model"][0].weight.requires_grad
+
+
+def largest(folder):
+    return max((path for path in folder.rglob("*") if path.is_file()), key=lambda path: path.stat().st_size)
+
+
+def flip(path):
+    stored = bytearray(path.read_bytes())
+    stored[len(stored) // 2] ^= 1
+    path.write_bytes(stored)
+
+
+def from_the_future(path):
+    path.write_text(json.dumps({**json.loads(path.read_text()), "version": 99}))
+
+
+DAMAGE = {
+    "checksum": lambda last: flip(largest(last / "arrays")),
+    "state.pickle is corrupt": lambda last: flip(last / "state.pickle"),
+    "truncated": lambda last: os.truncate(largest(last / "arrays"), 10),
+    "missing": lambda last: shutil.rmtree(last / "arrays"),
+    "manifest.json is truncated": lambda last: os.truncate(last / "manifest.json", 50),
+    "Git LFS": lambda last: largest(last).write_text("version https://git-lfs.github.com/spec/v1\n"),
+    "version 99": lambda last: from_the_future(last / "manifest.json"),
+}
+
+
+@pytest.mark.parametrize("cause", DAMAGE)
+def test_a_damaged_checkpoint_is_named_and_changes_nothing(cause, tmp_path):
+    model = nn.Linear(32, 32)
+    checkpoints = torch.Checkpointer(tmp_path, model=model)
+    for step in range(2):
+        checkpoints.save(step=step)
+        model.reset_parameters()
+    checkpoints.wait()
+    DAMAGE[cause](tmp_path / "checkpoint-00000002")
+    before = contents(model.state_dict())
+    with pytest.raises(RuntimeError, match=rf"checkpoint-00000002.*{cause}.*restore\(1\)"):
+        checkpoints.restore()
+    assert contents(model.state_dict()) == before
+    assert checkpoints.restore(1) == {"step": 0}
+
+
+class Fussy:
+    def state_dict(self):
+        return {"id": id(self)}
+
+    def load_state_dict(self, state):
+        if state != self.state_dict():
+            raise ValueError("not mine")
+
+
+def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path):
+    fussy = Fussy()
+    torch.Checkpointer(tmp_path, model=nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2)), fussy=fussy).save()
+    for message, last, more in [
+        (r"mismatch for model's '1.weight'", nn.Linear(2, 3), {}),
+        (r"also holds model's '1.bias'", nn.Linear(2, 2, bias=False), {}),
+        (r"no module object called 'other'", nn.Linear(2, 2), {"other": nn.ReLU()}),
+        (r"not mine", nn.Linear(2, 2), {"fussy": Fussy()}),
+    ]:
+        model = nn.Sequential(nn.Linear(2, 2), last)
+        before = contents(model.state_dict())
+        with pytest.raises((RuntimeError, ValueError), match=message):
+            torch.Checkpointer(tmp_path, model=model, **more).restore()
+        assert contents(model.state_dict()) == before
+
+
+def test_a_full_disk_is_named_and_keeps_the_earlier_checkpoint(tmp_path):
+    checkpoints = torch.Checkpointer(tmp_path, keep=1, model=(model := nn.Linear(256, 256)))
+    checkpoints.save(step=1), checkpoints.wait()
+    model.reset_parameters()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"File too large.*untouched"):
+            checkpoints.save(step=2), checkpoints.wait()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert folders(tmp_path) == ["checkpoint-00000001"]
+    assert torch.Checkpointer(tmp_path).restore() == {"step": 1}
+    assert checkpoints.save(step=3) == 2
+    assert checkpoints.restore() == {"step": 3}
+
+
+def test_only_its_own_folders_are_removed(tmp_path):
+    for name in ("checkpoint-00000009", "frozen-00000001.orbax-checkpoint-tmp", "checkpoint-500", "logs"):
+        (tmp_path / name).mkdir()
+    with torch.Checkpointer(tmp_path, keep=1) as checkpoints:
+        assert checkpoints.restore(step=0) == {"step": 0}
+        assert [checkpoints.save(), checkpoints.save()] == [1, 2]
+    assert folders(tmp_path) == ["checkpoint-00000002", "checkpoint-500", "logs"]
+
+
+def test_what_cannot_be_saved_is_refused_at_once(tmp_path):
+    optimizer = torch.optim.SGD(nn.Linear(2, 2).parameters())
+    unordered = data.DataLoader(range(3), num_workers=1, in_order=False)
+    for error, message, attempt in [
+        (TypeError, "Give plain values to save", lambda: torch.Checkpointer(tmp_path, step=3)),
+        (ValueError, "keep must be", lambda: torch.Checkpointer(tmp_path, keep=0)),
+        (ValueError, "in_order", lambda: torch.Checkpointer(tmp_path, loader=unordered)),
+        (NotADirectoryError, "needs a folder", lambda: torch.Checkpointer(__file__)),
+        (TypeError, "argparse.Namespace", lambda: torch.Checkpointer(tmp_path).save(args=argparse.Namespace())),
+        (ValueError, "would not be saved", lambda: torch.Checkpointer(tmp_path, optimizer=optimizer).save()),
+        (FileNotFoundError, "no checkpoint 4", lambda: torch.Checkpointer(tmp_path).restore(4)),
+    ]:
+        with pytest.raises(error, match=message):
+            attempt()
+    assert folders(tmp_path) == []
