@@ -101,6 +101,35 @@ def untyped_storage(self: Tensor) -> UntypedStorage:
 
 
 @function()
+class TypedStorage:
+    """The older form of `UntypedStorage`, which counts elements instead of bytes."""
+
+    def __init__(self, *, wrap_storage: UntypedStorage, dtype: dtypes.dtype) -> None:
+        self._untyped, self.dtype, self.device = wrap_storage, dtype, wrap_storage.device
+        self.data_ptr, self.nbytes = wrap_storage.data_ptr, wrap_storage.nbytes
+
+    def untyped(self) -> UntypedStorage:
+        """The same memory as bytes."""
+        return self._untyped
+
+    def size(self) -> int:
+        """The number of elements."""
+        return self.nbytes() // self.dtype.itemsize
+
+    __len__ = size
+
+    def tolist(self) -> list[Any]:
+        """The elements in the order of memory."""
+        return _bytes(self._untyped._storage.contents()).view(self.dtype._numpy).tolist()
+
+
+@method()
+def storage(self: Tensor) -> TypedStorage:
+    """The elements that this tensor shares with its views."""
+    return TypedStorage(wrap_storage=untyped_storage(self), dtype=self._dtype)
+
+
+@function()
 def frombuffer(buffer: Any, *, dtype: Any, count: int = -1, offset: int = 0, requires_grad: bool = False) -> Tensor:
     """A 1-d tensor that shares the memory of a Python buffer."""
     if not count or not memoryview(buffer).nbytes:

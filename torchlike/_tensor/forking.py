@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import gc
+import os
 import types
+
+from jax._src.xla_bridge import backends_are_initialized
 
 from .._engine import execute
 from .._engine.tape import Tape, current, synchronize
 from .device import has_accelerator
+from .mode import mode
 from .tensor import Tensor, array_of
 
 
@@ -41,3 +45,14 @@ def after_fork() -> None:
     gc.freeze()
     current.tape = Tape()
     execute.give_up_device()
+
+
+def _after_any_fork() -> None:
+    if backends_are_initialized():
+        after_fork()
+        mode.loading = True
+
+
+# The user's own processes, such as those of a `multiprocessing.Pool`, then work as a loader's do and never hang.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=execute.wait, after_in_child=_after_any_fork)

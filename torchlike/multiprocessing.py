@@ -1,0 +1,152 @@
+"""Python's `multiprocessing`, and `spawn`. A tensor that is sent to another process is copied, never shared."""
+
+from __future__ import annotations
+
+import multiprocessing as _standard
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from multiprocessing import *  # noqa: F403
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from ._missing import missing_from as _missing_from
+
+__all__ = [
+    *_standard.__all__, "ProcessContext", "ProcessException", "ProcessExitedException", "ProcessRaisedException",
+    "get_all_sharing_strategies", "get_sharing_strategy", "set_sharing_strategy", "spawn", "start_processes",
+]  # fmt: skip
+__getattr__ = _missing_from(__name__)
+
+# How long the other processes get to end after one has failed.
+_GRACE_SECONDS = 5.0
+_strategy = "file_descriptor"
+
+
+def get_all_sharing_strategies() -> set[str]:
+    """The names that `set_sharing_strategy` accepts."""
+    return {"file_descriptor", "file_system"}
+
+
+def get_sharing_strategy() -> str:
+    """The last name given to `set_sharing_strategy`."""
+    return _strategy
+
+
+def set_sharing_strategy(new_strategy: str) -> None:
+    """Note a strategy. Scripts set one so as not to run out of file descriptors, and here a tensor holds none."""
+    global _strategy
+    if new_strategy not in get_all_sharing_strategies():
+        raise AssertionError(f"invalid sharing strategy {new_strategy!r}: use one of {get_all_sharing_strategies()}")
+    _strategy = new_strategy
+
+
+class ProcessException(Exception):
+    """The process numbered `error_index` failed."""
+
+    def __init__(self, msg: str, error_index: int, error_pid: int | None) -> None:
+        super().__init__(msg, error_index, error_pid)
+        self.msg, self.error_index, self.error_pid = msg, error_index, error_pid
+
+    def __str__(self) -> str:
+        return self.msg
+
+
+class ProcessRaisedException(ProcessException):
+    """A process raised an exception, whose traceback is in the message."""
+
+
+class ProcessExitedException(ProcessException):
+    """A process was killed, or ended with an `exit_code` other than 0."""
+
+    exit_code: int
+
+
+def _run(fn: Callable[..., Any], index: int, args: tuple[Any, ...], errors: Connection) -> None:
+    try:
+        fn(index, *args)
+    except KeyboardInterrupt:
+        pass
+    except Exception:
+        errors.send(traceback.format_exc())
+        sys.exit(1)
+
+
+class ProcessContext:
+    """The processes that `spawn` has started, each with the pipe on which it reports an exception."""
+
+    def __init__(self, processes: list[Any], errors: list[Connection]) -> None:
+        self.processes = processes
+        self._running = dict(enumerate(errors))
+
+    def pids(self) -> list[int]:
+        """The ids of the processes."""
+        return [process.pid for process in self.processes]
+
+    def join(self, timeout: float | None = None) -> bool:
+        """Wait for one process or more, and say whether all have ended. If one failed, end the rest and raise."""
+        sentinels = [self.processes[index].sentinel for index in self._running]
+        ready = wait([*sentinels, *self._running.values()], timeout) if sentinels else []
+        for index, errors in list(self._running.items()):
+            if errors in ready or self.processes[index].sentinel in ready:
+                del self._running[index]
+                if (failure := self._outcome(index, errors)) is not None:
+                    self._end_all()
+                    raise failure
+        return not self._running
+
+    def _outcome(self, index: int, errors: Connection) -> ProcessException | None:
+        process = self.processes[index]
+        with errors:
+            try:
+                if errors.poll():
+                    text = f"\n\n-- Process {index} terminated with the following error:\n{errors.recv()}"
+                    return ProcessRaisedException(text, index, process.pid)
+            except EOFError:
+                pass
+        process.join()
+        if not (code := process.exitcode):
+            return None
+        cause = f"exit code {code}" if code > 0 else f"signal {signal.Signals(-code).name}"
+        failure = ProcessExitedException(f"process {index} terminated with {cause}", index, process.pid)
+        failure.exit_code = code
+        return failure
+
+    def _end_all(self) -> None:
+        for process in self.processes:
+            process.terminate()
+        for process in self.processes:
+            process.join(_GRACE_SECONDS)
+            process.kill()
+            process.join()
+        self._running.clear()
+
+
+def start_processes(
+    fn: Callable[..., Any],
+    args: tuple[Any, ...] = (),
+    nprocs: int = 1,
+    join: bool = True,
+    daemon: bool = False,
+    start_method: str = "spawn",
+) -> ProcessContext | None:
+    """Run `fn(index, *args)` in each of `nprocs` new processes. Wait for them, or without `join` return a handle."""
+    starter: Any = _standard.get_context(start_method)
+    processes, errors = [], []
+    for index in range(nprocs):
+        ours, theirs = starter.Pipe(duplex=False)
+        with theirs:
+            process = starter.Process(target=_run, args=(fn, index, args, theirs), daemon=daemon)
+            process.start()
+        processes.append(process)
+        errors.append(ours)
+    context = ProcessContext(processes, errors)
+    if not join:
+        return context
+    while not context.join():
+        pass
+    return None
+
+
+spawn = start_processes
