@@ -17,7 +17,9 @@ from typing import Any, NoReturn
 _DTYPES = "float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu"
 NAMES: dict[str, str] = {
     "": _DTYPES,
+    "_custom_ops": "get_ctx",
     "_dynamo.eval_frame": "OptimizedModule",
+    "ao.quantization": "DeQuantStub QConfig QuantStub convert fuse_modules fuse_modules_qat prepare prepare_qat",
     "autograd.graph": "save_on_cpu",
     "cuda": "CUDAGraph Stream StreamContext graph",
     "distributed": """
@@ -28,9 +30,16 @@ NAMES: dict[str, str] = {
     "distributed.fsdp": "FullyShardedDataParallel",
     "distributed.tensor": "DTensor",
     "distributions.wishart": "Wishart",
+    "fx": "Graph GraphModule Node Proxy Tracer symbolic_trace",
+    "fx.graph_module": "GraphModule _CodeOnlyModule _USER_PRESERVED_ATTRIBUTES_KEY _copy_attr",
+    "fx.node": "Node Target",
+    "fx.proxy": "Proxy",
+    "jit": "load save",
     "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask flex_attention",
     "nn.parallel": "DistributedDataParallel",
     "nn.parallel.distributed": "DistributedDataParallel",
+    "onnx": "export",
+    "onnx.symbolic_opset11": "select squeeze unsqueeze",
     "profiler": "ProfilerActivity.CPU ProfilerActivity.CUDA profile schedule",
     "utils._pytree": "_dict_flatten_with_keys",
 }

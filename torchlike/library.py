@@ -117,8 +117,12 @@ def _definition(op: str | CustomOpDef) -> CustomOpDef:
 
 
 def register_fake(op: str | CustomOpDef, func: Body | None = None, /) -> Any:
-    """`CustomOpDef.register_fake` for an operator or its name. Also works as a decorator."""
-    register = _definition(op).register_fake
+    """`CustomOpDef.register_fake` for an operator or its name. Also works as a decorator.
+
+    An unknown name is passed over: libraries describe their compiled operators even when those failed to load.
+    """
+    unknown = isinstance(op, str) and _find(op) is None
+    register: Body = (lambda body: body) if unknown else _definition(op).register_fake
     return register if func is None else register(func)
 
 

@@ -13,16 +13,22 @@ from types import TracebackType
 from .._engine.tape import raise_pending_faults
 from .._functions.dropout_masks import use_exact_masks
 from . import alias
+from .check import check
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="torchlike",
-        usage="%(prog)s [--exact-rng] (script.py | -m module) [its own arguments ...]",
+        usage="%(prog)s [--check] [--exact-rng] (script.py | -m module) [its own arguments ...]",
         description="Run an unchanged PyTorch script on JAX: in it, `import torch` yields torchlike.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="store_true", help="print torchlike's version")
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="do not run the script: list the torch names that it uses and torchlike lacks",
+    )
     parser.add_argument(
         "--exact-rng",
         action="store_true",
@@ -65,6 +71,10 @@ def main() -> None:
         parser.error("name a script to run")
     if not options.as_module and not os.path.exists(command[0]):
         parser.error(f"can't open file '{command[0]}': No such file or directory")
+    if options.check:
+        if options.as_module:
+            parser.error("--check takes the path of a script, not a module")
+        sys.exit(check(command[0]))
     alias.install()
     use_exact_masks(options.exact_rng)
     try:

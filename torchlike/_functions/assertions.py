@@ -11,6 +11,12 @@ Message = Callable[[], str] | None
 
 
 @function()
+def _assert(condition: object, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)
+
+
+@function()
 def _check_with(error_type: type[Exception], cond: bool, message: Message) -> None:
     if not isinstance(cond, bool):
         raise TypeError(f"cond must be a bool, but got {type(cond)}")

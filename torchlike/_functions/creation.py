@@ -15,6 +15,7 @@ from .._ops.strided import Size, contiguous, strided
 from .._tensor.cuts import detached, reads
 from .._tensor.device import CPU, or_default, resolve
 from .._tensor.meta import moved
+from .._tensor.overriding import without_overrides
 from .._tensor.registry import function, method
 from .._tensor.storage import Storage
 from .._tensor.tensor import Tensor, alias, from_array, new_tensor
@@ -176,8 +177,9 @@ def new(self: Tensor, *arguments: Any, device: Any = None) -> Tensor:
 
 @method()
 def as_subclass(self: Tensor, cls: type[Tensor]) -> Tensor:
-    """A view of the whole tensor as an instance of a subclass. Ops on it return plain tensors."""
-    view = self[...]
+    """A view of the whole tensor as an instance of a subclass."""
+    with without_overrides():
+        view = self[...]
     view.__class__ = cls
     return view
 

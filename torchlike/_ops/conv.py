@@ -98,7 +98,7 @@ def _apply(kernel: Callable[..., Any], input: Any, weight: Any, bias: Any, slide
     return result if batched else result[0]
 
 
-@op(dtype=_one_dtype, expose="none", heavy=True)
+@op(dtype=_one_dtype, expose="none", heavy=True, imaging=True)
 def convolution(
     input: Array, weight: Array, bias: Array | None, stride: Ints, padding: Any, dilation: Ints, groups: int, rank: int
 ) -> Array:

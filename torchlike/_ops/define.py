@@ -89,6 +89,7 @@ class Op:
     pointwise: the operands broadcast, and the result keeps their memory order.
     host: the function is written against `xp` alone, so it also runs on NumPy.
     heavy: it belongs on the device, even for host data.
+    imaging: heavy, except for one image of host data, as in a transform, whose size may be new at each call.
     widen: compute half precision in float32, and round once.
     differentiable: floating results carry gradients.
     residuals: backward reuses what forward computed, where it would otherwise start again from the inputs.
@@ -107,6 +108,7 @@ class Op:
     pointwise: bool = False
     host: bool = True
     heavy: bool = False
+    imaging: bool = False
     widen: bool = True
     differentiable: bool = True
     residuals: bool = False

@@ -79,7 +79,7 @@ def _check_sampling(input: Any, grid: Any, mode: str, padding_mode: str) -> None
         raise RuntimeError("grid_sampler(): bicubic interpolation only supports 4D input")
 
 
-@op(dtype=rules.same_float, expose="none", heavy=True, grad_name="GridSampler2DBackward0")
+@op(dtype=rules.same_float, expose="none", heavy=True, imaging=True, grad_name="GridSampler2DBackward0")
 def grid_sample(input: Array, grid: Array, mode: str, padding_mode: str, align_corners: bool) -> Array:
     """Maps (batch, channels, *sizes) read at points (batch, *places, coordinate), as (batch, channels, *places)."""
     _check_sampling(input, grid, mode, padding_mode)

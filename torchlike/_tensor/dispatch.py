@@ -30,6 +30,7 @@ from .watching import watch
 # A heavy op on host data that is not a weight stays on the host up to this many elements in all.
 SMALL_HEAVY_OP = 1024
 _MAX_HOST_PLANS = 1024
+_IMAGE_CHANNELS = 4
 
 _ATOMS = {int, bool, str, type(None), dtypes.dtype}
 _TENSOR_SLOTS = {kind: (TensorSlot(kind, False), TensorSlot(kind, True)) for kind in dtypes.BY_NAME.values()}
@@ -119,6 +120,11 @@ def _plan(op: Op, arguments: Sequence[Any]) -> tuple[Plan, list[Tensor], list[An
     return plan, tensors, watch.labelled(op, numbers) if watch.on else numbers
 
 
+def _is_one_image(tensor: Tensor) -> bool:
+    shape = tensor._layout.shape
+    return len(shape) == 4 and shape[0] == 1 and shape[1] <= _IMAGE_CHANNELS
+
+
 def call(op: Op, arguments: Sequence[Any]) -> Any:
     """Apply an op to one argument per parameter. Returns a tensor, or a tuple of them."""
     if mode.autocast:
@@ -137,7 +143,8 @@ def call(op: Op, arguments: Sequence[Any]) -> Any:
         if tensor._cuts is not None:
             cut = True
     if on_host and op.heavy:
-        on_host = sum([math.inf if t._storage.weight else t._layout.numel for t in tensors]) <= SMALL_HEAVY_OP
+        size = sum([math.inf if t._storage.weight else t._layout.numel for t in tensors])
+        on_host = size <= SMALL_HEAVY_OP or (op.imaging and size < math.inf and _is_one_image(tensors[0]))
 
     if tracked and op.differentiable and mode.grad and not mode.inference:
         results = _record(plan, tensors, numbers, place, [edge_of(tensor) for tensor in tensors])

@@ -53,12 +53,6 @@ class Tensor:
     # NumPy's operators give way to ours.
     __array_priority__ = 1000
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        for protocol in ("__torch_function__", "__torch_dispatch__"):
-            if protocol in vars(cls):
-                raise NotImplementedError(f"torchlike does not implement {protocol}, which {cls.__name__} defines")
-
     def __hash__(self) -> int:
         return id(self)
 

@@ -91,7 +91,9 @@ class Gumbel(TransformedDistribution):
         self.loc, self.scale = broadcast_all(loc, scale)
         limits, log = _T.finfo(self.loc.dtype), ExpTransform().inv
         base = Uniform(_T.full_like(self.loc, limits.tiny), 1 - limits.eps, False)
-        super().__init__(base, [log, AffineTransform(0, -1), log, AffineTransform(self.loc, -self.scale)], validate_args)
+        super().__init__(
+            base, [log, AffineTransform(0, -1), log, AffineTransform(self.loc, -self.scale)], validate_args
+        )
 
     def log_prob(self, value: Tensor) -> Tensor:
         z = (self.loc - self._checked(value)) / self.scale

@@ -40,7 +40,9 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
         for second in type(q).__mro__:
             if (first, second) in _RULES:
                 return _RULES[first, second](p, q)
-    raise NotImplementedError(f"No KL(p || q) is implemented for p type {type(p).__name__} and q type {type(q).__name__}")
+    raise NotImplementedError(
+        f"No KL(p || q) is implemented for p type {type(p).__name__} and q type {type(q).__name__}"
+    )
 
 
 def _weighted(p: Tensor, q: Tensor, log_ratio: Tensor) -> Tensor:
@@ -151,7 +153,9 @@ def _beta(p: Beta, q: Beta) -> Tensor:
 @register_kl(Gaussian, Gaussian)
 def _gaussian(p: Gaussian, q: Gaussian) -> Tensor:
     if p.event_shape != q.event_shape:
-        raise ValueError("KL-divergence between two Multivariate Normals with different event shapes cannot be computed")
+        raise ValueError(
+            "KL-divergence between two Multivariate Normals with different event shapes cannot be computed"
+        )
     squares = q._whitened_squares(p._unbroadcasted_scale_tril) + q._whitened_squares((p.loc - q.loc).unsqueeze(-1))
     return q._half_log_det() - p._half_log_det() + (squares - p.event_shape[0]) / 2
 

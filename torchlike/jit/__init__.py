@@ -7,7 +7,7 @@ import types
 import typing
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future as _Future
-from typing import Any, Final, NoReturn, TypeVar
+from typing import Any, Final, TypeVar
 
 from .._missing import missing_from as _missing_from
 from ..nn import Module as _Module
@@ -89,16 +89,6 @@ def freeze(mod: _Module, preserved_attrs: list[str] | None = None, optimize_nume
 def optimize_for_inference(mod: _Module, other_methods: list[str] | None = None) -> _Module:
     """`freeze`, after putting the module in eval mode."""
     return freeze(mod.eval())
-
-
-def save(m: Any, f: Any, _extra_files: Any = None) -> NoReturn:
-    """Refused: there is no TorchScript to write."""
-    raise NotImplementedError("torchlike does not implement torch.jit.save. Use torch.save(model.state_dict(), path).")
-
-
-def load(f: Any, map_location: Any = None, _extra_files: Any = None) -> NoReturn:
-    """Refused: TorchScript cannot be run."""
-    raise NotImplementedError("torchlike does not implement torch.jit.load. Build the model, and load its state_dict.")
 
 
 def _unchanged(fn: _T) -> _T:

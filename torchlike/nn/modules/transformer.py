@@ -35,6 +35,12 @@ def _get_clones(module: Module, N: int) -> ModuleList:
     return ModuleList([copy.deepcopy(module) for _ in range(N)])
 
 
+def _get_activation_fn(activation: str) -> Callable[[Tensor], Tensor]:
+    if activation not in ("relu", "gelu"):
+        raise RuntimeError(f"activation should be relu/gelu, not {activation}")
+    return getattr(F, activation)
+
+
 class _Layer(Module):
     """Attention blocks and then a feed-forward block, each with a residual connection, a norm and dropout."""
 
@@ -67,9 +73,7 @@ class _Layer(Module):
             setattr(self, f"norm{block}", LayerNorm(d_model, layer_norm_eps, **common))
         for block in blocks:
             setattr(self, f"dropout{block}", Dropout(dropout))
-        if isinstance(activation, str) and activation not in ("relu", "gelu"):
-            raise RuntimeError(f"activation should be relu/gelu, not {activation}")
-        self.activation = getattr(F, activation) if isinstance(activation, str) else activation
+        self.activation = _get_activation_fn(activation) if isinstance(activation, str) else activation
 
     def _residual(self, x: Tensor, norm: Module, block: Callable[..., Tensor], *arguments: Any) -> Tensor:
         return x + block(norm(x), *arguments) if self.norm_first else norm(x + block(x, *arguments))

@@ -1,0 +1,16 @@
+"""The marks that libraries leave for PyTorch's symbolic tracer. The tracer itself is not implemented."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from ._missing import missing_from as _missing_from
+
+__getattr__ = _missing_from(__name__)
+
+_T = TypeVar("_T")
+
+
+def wrap(fn_or_name: _T) -> _T:
+    """The function itself. The mark would keep a tracer out of it."""
+    return fn_or_name

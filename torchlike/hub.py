@@ -1,0 +1,111 @@
+"""Downloading and caching weights. The cache is the one that PyTorch uses."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import os
+import re
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+
+from ._missing import missing_from as _missing_from
+
+__all__ = ["download_url_to_file", "get_dir", "load_state_dict_from_url", "set_dir"]
+__getattr__ = _missing_from(__name__)
+
+# The start of a file's SHA-256, as in "resnet18-f37072fd.pth".
+HASH_REGEX = re.compile(r"-([a-f0-9]*)\.")
+READ_DATA_CHUNK = 128 * 1024
+_chosen_dir: str | None = None
+
+
+class tqdm:
+    """A line on stderr that shows how far a download has come. Libraries import it under this name."""
+
+    def __init__(self, total: int | None = None, disable: bool = False, **style: Any) -> None:
+        self.total, self.disable, self.n, self._shown = total, disable, 0, ""
+
+    def update(self, n: int) -> None:
+        """Count `n` more bytes."""
+        self.n += n
+        text = f"{100 * self.n // self.total}%" if self.total else f"{self.n >> 20} MiB"
+        if text != self._shown and not self.disable:
+            print(f"\r{text}", end="", file=sys.stderr, flush=True)
+            self._shown = text
+
+    def __enter__(self) -> tqdm:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._shown:
+            print(file=sys.stderr)
+
+
+def _get_torch_home() -> str:
+    default = os.path.join(os.getenv("XDG_CACHE_HOME", "~/.cache"), "torch")
+    return os.path.expanduser(os.getenv("TORCH_HOME", default))
+
+
+def get_dir() -> str:
+    """Where downloads are kept: what `set_dir` chose, or else `$TORCH_HOME/hub`, by default in `~/.cache/torch`."""
+    return _chosen_dir or os.path.join(_get_torch_home(), "hub")
+
+
+def set_dir(d: str | os.PathLike[str]) -> None:
+    """Keep downloads in this directory."""
+    global _chosen_dir
+    _chosen_dir = os.path.expanduser(d)
+
+
+def download_url_to_file(url: str, dst: str, hash_prefix: str | None = None, progress: bool = True) -> None:
+    """Fetch a URL. `dst` appears only once it is whole, and its SHA-256 starts with `hash_prefix`."""
+    from urllib.request import Request, urlopen  # Slow to import.
+
+    target, digest = Path(dst).expanduser(), hashlib.sha256()
+    with (
+        urlopen(Request(url, headers={"User-Agent": "torch.hub"})) as response,
+        tempfile.TemporaryDirectory(suffix=".partial", dir=target.parent) as folder,
+    ):
+        size, partial = int(response.headers.get("Content-Length", 0)), Path(folder, target.name)
+        with partial.open("wb") as file, tqdm(size, disable=not progress) as shown:
+            while chunk := response.read(READ_DATA_CHUNK):
+                file.write(chunk)
+                digest.update(chunk)
+                shown.update(len(chunk))
+        if shown.n < size:
+            raise OSError(f"The download of {url} ended after {shown.n} of {size} bytes")
+        if not digest.hexdigest().startswith(hash_prefix or ""):
+            raise RuntimeError(f'invalid hash value (expected "{hash_prefix}", got "{digest.hexdigest()}")')
+        partial.replace(target)
+
+
+def load_state_dict_from_url(
+    url: str,
+    model_dir: str | None = None,
+    map_location: Any = None,
+    progress: bool = True,
+    check_hash: bool = False,
+    file_name: str | None = None,
+    weights_only: bool = False,
+) -> dict[str, Any]:
+    """`torch.load` of a URL, which is fetched unless its file is in the cache. A zip of one file is unpacked."""
+    folder = Path(model_dir or os.path.join(get_dir(), "checkpoints"))
+    cached = folder / (file_name or os.path.basename(urlparse(url).path))
+    if not cached.is_file():
+        folder.mkdir(parents=True, exist_ok=True)
+        print(f'Downloading: "{url}" to {cached}')
+        promised = HASH_REGEX.search(cached.name) if check_hash else None
+        download_url_to_file(url, str(cached), promised and promised[1], progress)
+    # The loader lies in a layer above this one.
+    load: Callable[..., Any] = importlib.import_module("torchlike").load
+    if zipfile.is_zipfile(cached):
+        with zipfile.ZipFile(cached) as archive:
+            if len(archive.infolist()) == 1:
+                cached = Path(archive.extract(archive.infolist()[0], folder))
+    return load(cached, map_location=map_location, weights_only=weights_only)

@@ -1,0 +1,19 @@
+"""What libraries tell PyTorch's ONNX exporter when they are imported. The exporter itself is not implemented."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .._missing import missing_from as _missing_from
+
+__getattr__ = _missing_from(__name__)
+
+
+def is_in_onnx_export() -> bool:
+    """False."""
+    return False
+
+
+def register_custom_op_symbolic(symbolic_name: str, symbolic_fn: Callable[..., Any], opset_version: int) -> None:
+    """Do nothing: only an export would call the function."""
