@@ -1,0 +1,78 @@
+"""`python -m torchlike --check`."""
+
+import re
+import sys
+from unittest import mock
+
+import pytest
+
+from torchlike._cli.main import main
+
+
+@pytest.fixture
+def check(tmp_path, capsys, monkeypatch):
+    """Gives the exit code, each name with its lines, and the errors."""
+
+    def run(source, name="train.py"):
+        monkeypatch.chdir(tmp_path)
+        (tmp_path / name).write_bytes(source if isinstance(source, bytes) else source.encode())
+        with mock.patch.object(sys, "argv", ["torchlike", "--check", name, "--epochs", "3"]):
+            with pytest.raises(SystemExit) as stopped:
+                main()
+        out, err = capsys.readouterr()
+        found = re.findall(r"^(\S+): (torch\S+)(?: \(also on line (.*)\))?$", out, re.MULTILINE)
+        return stopped.value.code, [" ".join(filter(None, parts)).removeprefix("train.py:") for parts in found], err
+
+    return run
+
+
+CASES = {
+    "import torch\nraise SystemExit(torch.nn.Linear(1, 1).nope, 'torch.nope')  # torch.nope": [],
+    "import torch as t\nt.nope(1)\nt.nn.Nope().x\nt.nope\nt.nope": ["2 torch.nope 4, 5", "3 torch.nn.Nope"],
+    "import torch.nn.functional as F\nF.relu(F.nope(1))": ["2 torch.nn.functional.nope"],
+    "import torch.nope.deeper": ["1 torch.nope.deeper"],
+    "from torch.optim import (\nSGD,\nNope as N)\nN()": ["3 torch.optim.Nope 4"],
+    "from torch import nn, fft\nnn.utils.nope, fft.rfft, nn.Module.nope": ["2 torch.nn.utils.nope", "2 torch.nn.Module.nope"],
+    "import torch\nF = torch.nn.functional\nF.nope\ngetattr(F, 'no')": ["3 torch.nn.functional.nope", "4 torch.nn.functional.no"],
+    "import torch\ntorch.onnx.export(), torch.jit.script": ["2 torch.onnx.export"],
+    "from torch.nn import *\nLinear, print, Nope": ["2 torch.nn.Nope"],
+    "from torch.nn import *\nfrom other import *\nNope": [],
+    "import torchlike as torch\ntorch.backends.cudnn.benchmark = torch.nope": ["2 torch.nope"],
+    "import torch.nn as F\ndef f(x, y=F.No):\n B, F = x.shape\n return F.real": ["2 torch.nn.No"],
+    "import torch\ndef f(torch): torch.nope\n[torch.nope for torch in ()]": [],
+    "def f():\n import torch as t\n return lambda: t.nope\nt.other": ["3 torch.nope"],
+    "import torch\nclass A(torch.No):\n torch = 1\n def f(self): torch.nope": ["2 torch.No", "4 torch.nope"],
+    "try: import torch\nexcept ImportError: torch = None\nf'{torch.nope}'": ["3 torch.nope"],
+    "import torchvision, numpy as torch\nfrom .torch import nope\ntorch.nope, torchvision.nope": [],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("source", CASES)
+def test_the_names_that_are_listed(check, source):
+    assert check(source) == (int(bool(CASES[source])), CASES[source], "")
+
+
+@pytest.mark.parametrize(("encoding", "header"), [("utf-8-sig", "# é"), ("latin-1", "# coding: latin-1 é")])
+def test_encodings_are_read_as_python_reads_them(check, encoding, header):
+    assert check(f"{header}\r\nimport torch\r\ntorch.nope".encode(encoding)) == (1, ["3 torch.nope"], "")
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "phrase"),
+    [
+        ("import torch\ndef f(:", "train.py", "line 2"),
+        ("x = 'é'".encode("latin-1"), "train.py", "utf-8"),
+        ("import torch".encode("utf-16"), "train.py", "null bytes"),
+        ('{"cells": []}', "train.ipynb", "notebook"),
+    ],
+)
+def test_a_file_that_cannot_be_read(check, source, name, phrase):
+    code, names, errors = check(source, name)
+    assert (code, names) == (2, []) and name in errors and phrase in errors
+
+
+def test_modules_beside_the_script_are_checked_and_not_run(check, tmp_path):
+    (tmp_path / "nets").mkdir()
+    (tmp_path / "nets/__init__.py").write_text("from .deep import Net\nraise SystemExit(9)")
+    (tmp_path / "nets/deep.py").write_text("import torch, train\nNet = torch.nn.Nope")
+    assert check("import nets") == (1, ["nets/deep.py:2 torch.nn.Nope"], "")
