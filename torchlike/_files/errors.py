@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 # Enough of a file's start to tell its kind.
 HEAD = 512
-SAFETENSORS = rb'(?s).{8}\s*\{\s*("|\}|\Z)'
+_SHORTEST = 16
+SAFETENSORS = rb'(?s)(?![ -~]{8}).{8}\s*\{\s*("|\}|\Z)'
 _KINDS = (
     (rb"version https://(git-lfs|hawser)", "a Git LFS pointer, and not the weights. Fetch them with `git lfs pull`"),
     (rb"/annex/objects/", "a git-annex pointer, and not the weights. Fetch them with `git annex get`"),
@@ -41,10 +42,12 @@ def wrong_kind(head: bytes, wanted: str) -> BadFileError:
     """The error for a file that starts like this, and so is not what was wanted."""
     if not head:
         return EmptyFileError("it is empty")
+    if len(head) < _SHORTEST:
+        return BadFileError(f"it is truncated, or is not {wanted}: all that it holds is {head!r}")
     for pattern, kind in _KINDS:
         if re.match(pattern, head):
             return BadFileError(f"it is not {wanted}: it is {kind}")
-    return BadFileError(f"it is not {wanted}, or it is truncated or corrupt: it starts with {head[:16]!r}")
+    return BadFileError(f"it is not {wanted}, or it is truncated or corrupt: it starts with {head[:_SHORTEST]!r}")
 
 
 def truncated(what: str, claimed: int, there: int) -> BadFileError:

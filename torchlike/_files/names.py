@@ -19,15 +19,20 @@ _PACKAGE = "torchlike"
 # What PyTorch keeps in another module than we do.
 _HOMES = {
     "Generator": "torch._C",
+    "ChannelShuffle": "torch.nn.modules.channelshuffle",
+    "DataParallel": "torch.nn.parallel.data_parallel",
+    "LinearCrossEntropyLoss": "torch.nn.modules.loss",
     "MultiheadAttention": "torch.nn.modules.activation",
-    "Adadelta": "torch.optim.adadelta",
-    "Adagrad": "torch.optim.adagrad",
-    "Adamax": "torch.optim.adamax",
-    "NAdam": "torch.optim.nadam",
-    "RAdam": "torch.optim.radam",
-    "RMSprop": "torch.optim.rmsprop",
+    "NonDynamicallyQuantizableLinear": "torch.nn.modules.linear",
+    **dict.fromkeys(("FractionalMaxPool2d", "FractionalMaxPool3d"), "torch.nn.modules.pooling"),
+    **dict.fromkeys(("ParameterDict", "ParameterList"), "torch.nn.modules.container"),
+    **{
+        name: f"torch.optim.{name.lower()}"
+        for name in ("ASGD", "Adadelta", "Adagrad", "Adamax", "NAdam", "RAdam", "RMSprop", "Rprop")
+    },
 }
-_RENAMED = {"NonDynamicallyQuantizableLinear": "Linear"}
+# Where we keep what no package of ours lists.
+_HIDDEN = {"NonDynamicallyQuantizableLinear": "torch.nn.modules.attention"}
 # Where PyTorch's compiled functions are published.
 _COMPILED = {"torch._C._nn": "torch.nn.functional", "torch._C._linalg": "torch.linalg"}
 
@@ -58,11 +63,11 @@ def ours(module: str, name: str) -> Any:
     """Our form of one of PyTorch's globals: from the module of the same name, or else the nearest package above."""
     if name == "_VariableFunctionsClass":
         return sys.modules[_PACKAGE]
-    parts = [_PACKAGE, *_COMPILED.get(module, module).split(".")[1:]]
+    parts = [_PACKAGE, *(_HIDDEN.get(name) or _COMPILED.get(module, module)).split(".")[1:]]
     for length in range(len(parts), 0, -1):
         try:
             found = importlib.import_module(".".join(parts[:length]))
-            for attribute in _RENAMED.get(name, name).removeprefix("torch.").split("."):
+            for attribute in name.removeprefix("torch.").split("."):
                 found = getattr(found, attribute)
         except (ModuleNotFoundError, AttributeError):
             continue

@@ -95,10 +95,9 @@ class Archive(_Reader):
         entries = self._zip.infolist()
         self._entries = {entry.filename.partition("/")[2]: entry for entry in entries}
         if "data.pkl" not in self._entries:
-            kind = "a NumPy .npz" if any(entry.filename.endswith(".npy") for entry in entries) else "some other zip"
-            raise BadFileError(
-                f"it is not a PyTorch file, or is corrupt: with no data.pkl, it looks like {kind} archive"
-            )
+            arrays = any(entry.filename.endswith(".npy") for entry in entries)
+            hint = "Read this one with numpy.load" if arrays else "Unpack it, if the weights are inside"
+            raise BadFileError(f"it is a zip archive with no data.pkl, so not a PyTorch file, or a corrupt one. {hint}")
         if "constants.pkl" in self._entries:
             raise BadFileError("it is a TorchScript archive, which torchlike cannot run. Save the model's state_dict()")
         if (claimed := sum(entry.compress_size for entry in entries)) > size:

@@ -41,6 +41,16 @@ class Stored(UntypedStorage):
         # Old files can hold a storage that is a stretch of another.
         self._start, self._whole = start, whole
 
+    def size(self) -> int:
+        """The number of elements. A storage that was saved by itself comes back typed, as in PyTorch."""
+        return self.nbytes() // self.dtype.itemsize
+
+    __len__ = size
+
+    def tolist(self) -> list[Any]:
+        """The elements in the order of memory."""
+        return self._storage.contents().reshape(-1).view(self.dtype._numpy).tolist()
+
     def to(self, *, device: Any, non_blocking: bool = False) -> Self:
         """Choose the device of the tensors that will be made. For use in a `map_location` function."""
         self.device = resolve(device)

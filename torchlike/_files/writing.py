@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._functions.buffers import UntypedStorage
+from .._functions.buffers import TypedStorage, UntypedStorage
 from .._functions.geometry import layout
 from .._ops.strided import Size
 from .._tensor.device import device
@@ -21,9 +21,10 @@ from .._tensor.generator import Generator
 from .._tensor.storage import Storage
 from .._tensor.tensor import Tensor, alias
 from ..nn.parameter import Parameter, is_lazy
+from .layers import attributes_for_pytorch
 from .names import stored_name
 from .reading import LEGACY_VERSION, LOCAL_HEADER, MAGIC
-from .rebuilding import STORAGE_NAMES, UNTYPED
+from .rebuilding import STORAGE_NAMES, UNTYPED, Stored
 from .streams import pour
 
 # PyTorch maps storages straight from the file, and expects each to start at a multiple of this.
@@ -88,8 +89,10 @@ class Pickler(pickle._Pickler):
         self.storages: dict[Storage, str] = {}
 
     def persistent_id(self, obj: Any) -> Any:
-        if isinstance(obj, UntypedStorage):
-            obj = _Reference(obj._storage, obj.device)
+        if isinstance(obj, TypedStorage | Stored):
+            obj = _Reference(obj.untyped()._storage, obj.device)
+        elif isinstance(obj, UntypedStorage):
+            obj = _Reference(obj[:]._storage, obj.device)
         if type(obj) is not _Reference:
             return None
         storage = obj.storage
@@ -112,6 +115,9 @@ class Pickler(pickle._Pickler):
             return _Global("torch.serialization", "_get_layout"), (repr(obj),)
         if type(obj) is Size:
             return Size, (tuple(obj),)
+        if extra := attributes_for_pytorch(obj):
+            make, arguments, state, *rest = obj.__reduce_ex__(2)
+            return make, arguments, {**state, **extra} if isinstance(state, dict) else state, *rest
         return NotImplemented
 
 

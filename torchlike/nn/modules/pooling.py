@@ -61,6 +61,9 @@ class _MaxUnpoolNd(_PoolNd):
 
 
 class _AvgPoolNd(_PoolNd):
+    # PyTorch's AvgPool1d is pickled without one.
+    divisor_override: int | None = None
+
     def __init__(
         self,
         kernel_size: Ints,

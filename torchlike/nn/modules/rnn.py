@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 from typing import Any
@@ -101,8 +102,6 @@ class RNNBase(_Recurrent):
 
         gates, size = GATES[mode] * hidden_size, proj_size or hidden_size
         suffixes = ("", "_reverse") if bidirectional else ("",)
-        # For each layer, the names of the weights as `rnn_layer` takes them, with None for those it lacks.
-        self._layer_weights: list[list[str | None]] = []
         self._all_weights: list[list[str]] = []
         for layer in range(num_layers):
             width = size * len(suffixes) if layer else input_size
@@ -113,7 +112,6 @@ class RNNBase(_Recurrent):
                 bias and (gates,),
                 proj_size and (size, hidden_size),
             ]
-            self._layer_weights.append([])
             for suffix in suffixes:
                 names = [
                     f"{name}_l{layer}{suffix}" if shape else None for name, shape in zip(_WEIGHTS, shapes, strict=True)
@@ -121,10 +119,22 @@ class RNNBase(_Recurrent):
                 for name, shape in zip(names, shapes, strict=True):
                     if name and shape:
                         setattr(self, name, _parameter(shape, device, dtype))
-                self._layer_weights[-1] += names
                 self._all_weights.append([name for name in names if name])
         self._flat_weights_names = [name for names in self._all_weights for name in names]
         self.reset_parameters()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # PyTorch's files also list the weights, which would go stale here.
+        super().__setstate__(
+            {name: it for name, it in state.items() if name not in ("_flat_weights", "_flat_weight_refs")}
+        )
+
+    @functools.cached_property
+    def _layer_weights(self) -> list[list[str | None]]:
+        """For each layer, the names of the weights as `rnn_layer` takes them, with None for those it lacks."""
+        suffixes = ("", "_reverse") if self.bidirectional else ("",)
+        layers = [[f"{name}_l{at}{end}" for end in suffixes for name in _WEIGHTS] for at in range(self.num_layers)]
+        return [[name if name in self._flat_weights_names else None for name in names] for names in layers]
 
     def _check_settings(self) -> None:
         dropout = self.dropout
