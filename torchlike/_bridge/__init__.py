@@ -1,0 +1,1 @@
+"""Models as JAX sees them, and JAX code as models see it."""

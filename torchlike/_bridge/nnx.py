@@ -1,0 +1,21 @@
+"""The doors to Flax NNX, which is imported only when one is used."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..nn.modules.module import Module
+
+
+def to_nnx(model: Module, rngs: Any = None) -> Any:
+    """A copy of the model as an `nnx.Module`. Only trainable weights are `nnx.Param`s. Dropout needs `rngs`."""
+    from .nnx_modules import AsNNX
+
+    return AsNNX(model, rngs)
+
+
+def from_nnx(module: Any) -> Module:
+    """A copy of an `nnx.Module` as a layer. Its `nnx.Param`s become parameters, and its other variables buffers."""
+    from .nnx_modules import FromNNX
+
+    return FromNNX(module)

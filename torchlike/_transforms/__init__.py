@@ -1,0 +1,1 @@
+"""Turning a stretch of tensor code into one pure JAX function."""

@@ -1,0 +1,103 @@
+"""A sequence of kernel calls as a pure function, and its use as one op."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from .._engine.derivative import derivative
+from .._engine.graph import instructions
+from .._engine.kernel import Function, Kernel
+from .._engine.lowering import Evaluation
+from .._engine.tape import current
+from .._engine.value import Aval, Value
+from .._tensor.device import device
+from .._tensor.history import Edge, KernelNode, link, mask_of, node_type
+from .._tensor.tensor import Tensor, from_value
+
+# How many pieces of code keep each of their transformed and compiled forms.
+CACHED_CODES = 256
+
+
+class Code(NamedTuple):
+    """Equal for equal structures, whatever Python function made them. So a cache keyed on it never goes stale."""
+
+    structure: tuple[Any, ...]
+    inputs: tuple[Aval, ...]
+    outputs: tuple[int, ...]
+
+    def number_types(self) -> list[type]:
+        """The type of each number that the kernels take."""
+        return [kind for instruction in instructions(self.structure) for kind in instruction.kernel.numbers]
+
+    def run(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
+        """Evaluate it, with 64-bit types on. The numbers are all Python's, or all traced."""
+        kinds, packs = self.number_types(), []
+        for kind in (float, int):
+            if places := [at for at, other in enumerate(kinds) if other is kind]:
+                chosen = [numbers[at] for at in places]
+                packs.append((places, np.array(chosen, kind) if np.isscalar(chosen[0]) else jnp.stack(chosen)))
+        evaluation = Evaluation({~at: array for at, array in enumerate(arrays)}, packs)
+        return evaluation.run(list(instructions(self.structure)), self.inputs, self.outputs)
+
+    def function(self) -> Function:
+        """`run` as a function of the arrays followed by the numbers, which is what a kernel takes."""
+        count = len(self.inputs)
+        return lambda *arguments: self.run(arguments[:count], arguments[count:])
+
+
+class _SparseNode(KernelNode):
+    """An input that leads only to unused outputs gets None, not zeros. `_reach` has a bit per input for each output."""
+
+    __slots__ = ("_reach",)
+    _is_plain = False
+    _reach: Sequence[int]
+
+    def _pull(self, gradients: Sequence[Tensor | None], create_graph: bool) -> Sequence[Tensor | None]:
+        reached = 0
+        for bits, gradient in zip(self._reach, gradients, strict=True):
+            reached |= 0 if gradient is None else bits
+        return [found if reached >> at & 1 else None for at, found in enumerate(super()._pull(gradients, create_graph))]
+
+
+def history_for(
+    name: str,
+    kernel: Kernel,
+    inputs: Sequence[Value],
+    numbers: Sequence[Any],
+    edges: Sequence[Edge | None],
+    place: device,
+    reach: Sequence[int],
+) -> list[Edge | None]:
+    """An edge for each output of a use of the kernel. `reach` has, for each, a bit per input that its gradient meets."""
+    if not any(reach):
+        return [None] * len(reach)
+    rule = derivative(kernel, mask_of(edges))
+    node = link(node_type(name, _SparseNode), rule, edges, place, inputs, numbers)
+    assert isinstance(node, _SparseNode)
+    node._reach = reach
+    current.tape.has_history = True
+    return [(node, at) if bits and rule.floats[at] else None for at, bits in enumerate(reach)]
+
+
+def record_kernel(
+    name: str,
+    kernel: Kernel,
+    inputs: Sequence[Value],
+    numbers: Sequence[Any],
+    edges: Sequence[Edge | None],
+    place: device,
+    reach: Sequence[int],
+) -> list[Tensor]:
+    """Put the kernel on the tape, and give its results their `history_for`."""
+    tape, numbers = current.tape, list(numbers)
+    if tape.updated:
+        tape.cut_if_updated(inputs)
+    histories = history_for(name, kernel, inputs, numbers, edges, place, reach)
+    results = [from_value(value, place) for value in tape.record(kernel, inputs, numbers)]
+    for result, edge in zip(results, histories, strict=True):
+        result._edge, result._requires_grad = edge, edge is not None
+    return results

@@ -1,0 +1,49 @@
+"""Running a function so that its backward pass computes the activations again."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from .._engine.kernel import Kernel
+from .._engine.location import warn
+from .._tensor.history import edge_of, set_edge
+from .._tensor.tensor import Tensor, alias, value_of
+from .code import CACHED_CODES, Code, history_for
+from .folding import fold, nodes_within, runs_python
+from .staging import Staging
+from .trees import leaves_of, map_leaves
+
+
+@functools.lru_cache(CACHED_CODES)
+def _checkpointed(code: Code) -> Kernel:
+    return Kernel("checkpoint", jax.checkpoint(code.function()), code.inputs, code.number_types())
+
+
+def with_recomputation(function: Callable[[], Any]) -> Any:
+    """Call the function as usual. Then replace the history of its results by one node that keeps only its inputs.
+
+    So forward runs once, with whatever it reads, draws or stores on the way, and the old nodes' activations are freed.
+    """
+    with Staging("checkpoint") as staging:
+        output = function()
+        edges = {x: edge_of(x) for x in leaves_of(output) if isinstance(x, Tensor)}
+        edges = {x: edge for x, edge in edges.items() if edge is not None and staging.contains(edge)}
+        if not edges:
+            return output
+        if any(map(runs_python, nodes_within(staging, edges.values()))):
+            warn("checkpoint: this function holds an autograd.Function or a backward hook, so its activations are kept.")
+            return output
+        folded = fold(staging, [(value_of(x), edge) for x, edge in edges.items()])
+    kernel, place = _checkpointed(folded.code), next(iter(edges))._device
+    histories = history_for("CheckpointBackward", kernel, folded.inputs, folded.numbers, folded.edges, place, folded.reach)
+    results = {}
+    for tensor, edge in zip(edges, histories, strict=True):
+        if edge is not None:
+            # A view would keep the old history alive through its base.
+            results[id(tensor)] = tensor if tensor._base is None else alias(tensor)
+            set_edge(results[id(tensor)], edge)
+    return map_leaves(lambda leaf: results.get(id(leaf), leaf), output)

@@ -1,0 +1,180 @@
+"""Calling a function that was written for one setting of `jax_enable_x64` from code that runs under the other.
+
+A scope around the call is not enough: JAX differentiates, batches and lowers later, under the caller's setting. So the
+function is traced under its own, and its equations are replayed with the caller's types. Custom derivative rules,
+which JAX would trace later still, get the same treatment when they are needed.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.custom_derivatives import SymbolicZero
+from jax.extend import core
+
+from .._ops import dtypes
+from .._tensor.tensor import Tensor
+
+Function = Callable[..., Sequence[Any]]
+_CUSTOM_JVP, _CUSTOM_VJP = core.primitives.custom_jvp_call_p, core.primitives.custom_vjp_call_p
+
+
+def own_dtype(dtype: Any) -> Any:
+    """The dtype that stands for this one under the present setting."""
+    return jax.dtypes.canonicalize_dtype(dtype) if isinstance(dtype, np.dtype) else dtype
+
+
+def _constant(value: Any, dtype: Any) -> Any:
+    wanted = own_dtype(dtype)
+    if isinstance(value, jax.Array) and wanted == dtype:
+        return value
+    array = np.asarray(value, dtype)
+    if wanted != dtype and wanted.kind in "iu":
+        # The extremes of the type, which reductions start from, must stay extremes.
+        array = np.clip(array, np.iinfo(wanted).min, np.iinfo(wanted).max)
+    with np.errstate(over="ignore"):
+        return np.asarray(array, wanted)
+
+
+def _is_inexact(x: Any) -> bool:
+    return bool(jnp.issubdtype(x.dtype, jnp.inexact))
+
+
+def _merged(arrays: Sequence[Any], places: Sequence[int], others: Sequence[Any]) -> list[Any]:
+    replaced = dict(zip(places, others, strict=True))
+    return [replaced.get(at, array) for at, array in enumerate(arrays)]
+
+
+def _bind(equation: Any, params: dict[str, Any], *arrays: Any) -> list[Any]:
+    primitive = equation.primitive
+    with equation.ctx.manager:
+        results = primitive.bind(*arrays, **primitive.get_bind_params(params))
+    return list(results) if primitive.multiple_results else [results]
+
+
+class _Replay:
+    """Evaluates what was traced under the setting `x64`."""
+
+    def __init__(self, x64: bool) -> None:
+        self._x64 = x64
+        self._converted: dict[Any, Any] = {}
+
+    def call(self, function: Function, arrays: Sequence[Any], types: Sequence[Any]) -> list[Any]:
+        """Trace the function for arrays of these dtypes, and evaluate it."""
+        avals = [jax.typeof(x).update(dtype=dtype, weak_type=False) for x, dtype in zip(arrays, types, strict=True)]
+        with jax.enable_x64(self._x64):
+            closed = jax.make_jaxpr(function)(*avals)
+        return self._evaluate(closed.jaxpr, closed.consts, *arrays)
+
+    def _evaluate(self, jaxpr: Any, constants: Sequence[Any], *arrays: Any) -> list[Any]:
+        values = {var: _constant(x, var.aval.dtype) for var, x in zip(jaxpr.constvars, constants, strict=True)}
+        values.update(zip(jaxpr.invars, arrays, strict=True))
+
+        def read(atom: Any) -> Any:
+            return _constant(atom.val, atom.aval.dtype) if isinstance(atom, core.Literal) else values[atom]
+
+        for equation in jaxpr.eqns:
+            operands = map(read, equation.invars)
+            if equation.primitive in (_CUSTOM_JVP, _CUSTOM_VJP):
+                results = self._custom(equation)(*operands)
+            else:
+                results = _bind(equation, {name: self._param(x) for name, x in equation.params.items()}, *operands)
+            values.update(zip(equation.outvars, results, strict=True))
+        return list(map(read, jaxpr.outvars))
+
+    def _differs(self, jaxpr: Any) -> bool:
+        """Whether replaying would change anything."""
+        atoms = [*jaxpr.invars, *jaxpr.outvars, *(x for eqn in jaxpr.eqns for x in (*eqn.invars, *eqn.outvars))]
+        return (
+            any(own_dtype(dtype) != dtype for dtype in {getattr(atom.aval, "dtype", None) for atom in atoms})
+            or any(equation.primitive in (_CUSTOM_JVP, _CUSTOM_VJP) for equation in jaxpr.eqns)
+            or any(map(self._differs, core.subjaxprs(jaxpr)))
+        )
+
+    def _param(self, param: Any) -> Any:
+        if isinstance(param, (core.Jaxpr, core.ClosedJaxpr)):
+            if param not in self._converted:
+                self._converted[param] = self._jaxpr(param)
+            return self._converted[param]
+        if isinstance(param, tuple) and any(isinstance(item, core.ClosedJaxpr) for item in param):
+            return getattr(param, "_make", tuple)(map(self._param, param))
+        return own_dtype(param)
+
+    def _jaxpr(self, given: Any) -> Any:
+        is_closed = isinstance(given, core.ClosedJaxpr)
+        jaxpr, constants = (given.jaxpr, given.consts) if is_closed else (given, ())
+        if not self._differs(jaxpr):
+            return given
+        types = [var.aval.update(dtype=own_dtype(var.aval.dtype)) for var in jaxpr.invars]
+        closed = jax.make_jaxpr(lambda *arrays: self._evaluate(jaxpr, constants, *arrays))(*types)
+        return closed if is_closed else closed.jaxpr
+
+    def _custom(self, equation: Any) -> Any:
+        """The equation as a function with a custom derivative, which is the original's, replayed."""
+        body = equation.params["call_jaxpr"]
+        types = [atom.aval.dtype for atom in equation.invars]
+        floats = [at for at, var in enumerate(equation.outvars) if _is_inexact(var.aval)]
+
+        def plain(*arrays: Any) -> list[Any]:
+            return self._evaluate(body.jaxpr, body.consts, *arrays)
+
+        def original(arrays: Sequence[Any], live: Sequence[int], *varied: Any) -> Any:
+            results = _bind(equation, equation.params, *_merged(arrays, live, varied))
+            return [results[at] for at in floats], results
+
+        def forward_rule(primals: Any, tangents: Any) -> Any:
+            live = [at for at, x in enumerate(tangents) if type(x) is not SymbolicZero and _is_inexact(x)]
+
+            def jvp(*given: Any) -> list[Any]:
+                arrays, seeds = given[: len(primals)], given[len(primals) :]
+                varied = tuple(arrays[at] for at in live)
+                _, found, results = jax.jvp(functools.partial(original, arrays, live), varied, seeds, has_aux=True)
+                return [*results, *found]
+
+            both = self.call(jvp, [*primals, *(tangents[at] for at in live)], [*types, *(types[at] for at in live)])
+            results, found = both[: len(equation.outvars)], both[len(equation.outvars) :]
+            return results, _merged([np.zeros(x.shape, jax.dtypes.float0) for x in results], floats, found)
+
+        def reverse_rule(primals: Any, cotangents: Any) -> Any:
+            # What the function closes over comes first, and its rule gives no gradient for that.
+            live = [at for at, x in enumerate(primals) if at >= equation.params["num_consts"] and _is_inexact(x)]
+
+            def vjp(*given: Any) -> Any:
+                arrays, seeds = given[: len(primals)], given[len(primals) :]
+                varied = [arrays[at] for at in live]
+                return jax.vjp(functools.partial(original, arrays, live), *varied, has_aux=True)[1](list(seeds))
+
+            seed_types = [equation.outvars[at].aval.dtype for at in floats]
+            found = self.call(vjp, [*primals, *(cotangents[at] for at in floats)], [*types, *seed_types])
+            return tuple(_merged([None] * len(primals), live, found))
+
+        if equation.primitive is _CUSTOM_JVP:
+            with_jvp = jax.custom_jvp(plain)
+            with_jvp.defjvp(forward_rule, symbolic_zeros=True)
+            return with_jvp
+        with_vjp = jax.custom_vjp(plain)
+        with_vjp.defvjp(lambda *arrays: (plain(*arrays), arrays), reverse_rule)
+        return with_vjp
+
+
+def needs_x64(tensors: Iterable[Tensor]) -> bool:
+    """The setting under which to trace the user's JAX code: their own, unless that would round one of these."""
+    return bool(jax.enable_x64.value) or any(x._dtype in (dtypes.float64, dtypes.complex128) for x in tensors)
+
+
+def call_with_x64(x64: bool, function: Function, arrays: Sequence[Any], types: Sequence[Any] = ()) -> list[Any]:
+    """Call a function from arrays to a list of arrays, under the setting `x64`.
+
+    It sees arrays of the given dtypes, or else of the nearest to their own that the setting has.
+    """
+    with jax.enable_x64(x64):
+        types = types or [own_dtype(x.dtype) for x in arrays]
+    arrays = [x if x.dtype == own_dtype(to) else x.astype(own_dtype(to)) for x, to in zip(arrays, types, strict=True)]
+    if x64 == jax.enable_x64.value:
+        return list(function(*arrays))
+    return _Replay(x64).call(function, arrays, types)
