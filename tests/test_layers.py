@@ -16,6 +16,7 @@ LEVELS = {
     "_tensor": 2,
     "_functions": 3,
     "autograd": 3,
+    "_transforms": 3,
     "_bridge": 5,
     "_diagnostics": 5,
     "_files": 5,

@@ -14,11 +14,13 @@ from typing import Any
 from ._functions.products import matmul
 from ._missing import missing_from as _missing_from
 from ._ops import decompositions, dtypes, eliminations, matrices, norms
+from ._ops.define import Check, Condition, Raw, op
 from ._ops.matrices import LinAlgError
 from ._ops.shapes import Dims, axis, integers
 from ._tensor.dispatch import call
 from ._tensor.registry import FUNCTIONS, both, function, lift, named_result, publish, with_out
 from ._tensor.tensor import Tensor, array_of
+from ._tensor.tracing import is_traced
 
 __all__ = [
     "LinAlgError", "cholesky", "cholesky_ex", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh",
@@ -57,7 +59,15 @@ _OldSolution = named_result("triangular_solve", ("solution", "cloned_coefficient
 _OldSvd = named_result("svd", ("U", "S", "V"))
 
 
+@op(expose="none", check=Check(("info",), lambda info, message: [Condition(info == 0, LinAlgError, message, info)]))
+def _succeeded(info: Raw, message: str) -> Raw:
+    return info
+
+
 def _raise_if_failed(name: str, info: Tensor, message: str) -> None:
+    if is_traced(info):
+        call(_succeeded, (info, f"{name}: {message}"))
+        return
     codes = array_of(info).ravel()
     if codes.any():
         at = codes.nonzero()[0][0]

@@ -196,7 +196,9 @@ class _Apply:
         now = dict(self._model.named_buffers(remove_duplicate=False))
         for name, value in before.items():
             if name not in now or now[name].shape != value.aval.shape:
-                raise RuntimeError(f"as_pure: forward removed or resized the buffer '{name}'. State must keep its shape.")
+                raise RuntimeError(
+                    f"as_pure: forward removed or resized the buffer '{name}'. State must keep its shape."
+                )
         return {name: now[name].detach() for name, value in before.items() if value_of(now[name]) is not value}
 
 

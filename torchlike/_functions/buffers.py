@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import Any
 
 import jax
 import numpy as np
 
 from .._ops import dtypes
-from .._tensor.device import CPU, CUDA, META, device
+from .._tensor.device import CPU, META, device
 from .._tensor.mirror import mirror_of
 from .._tensor.registry import function, method
 from .._tensor.tensor import Tensor, from_array
-from .creation import finish, from_numpy, tensor
+from .creation import from_numpy, tensor
+from .jax_arrays import from_jax, to_jax
 
 _DLPACK_CPU = 1
 
@@ -140,12 +142,11 @@ def frombuffer(buffer: Any, *, dtype: Any, count: int = -1, offset: int = 0, req
 
 @function()
 def from_dlpack(ext_tensor: Any) -> Tensor:
-    """A tensor that shares the memory of another library's array. One that is read-only, as JAX's are, is copied."""
+    """A tensor that shares the memory of another library's array. A read-only NumPy array is copied."""
     if isinstance(ext_tensor, Tensor):
         return ext_tensor.detach()
     if isinstance(ext_tensor, jax.Array):
-        on_cpu = all(place.platform == "cpu" for place in ext_tensor.devices())
-        return finish(np.array(ext_tensor, order="C"), CPU if on_cpu else CUDA)
+        return from_jax(ext_tensor)
     array = np.from_dlpack(ext_tensor)
     return from_numpy(array) if array.flags.writeable else tensor(array)
 
@@ -154,6 +155,10 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
 def _export(self: Tensor, **options: Any) -> Any:
     if self.requires_grad:
         raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
+    if sys._getframe(1).f_globals.get("__name__", "").startswith("jax."):
+        # JAX takes its arrays to be immutable, so it must not get memory that later writes would reach.
+        with jax.enable_x64(True):
+            return to_jax(self).__dlpack__(**options)
     return self.numpy().__dlpack__(**options)
 
 

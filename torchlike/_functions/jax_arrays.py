@@ -32,7 +32,7 @@ def _twin(array: jax.Array) -> jax.Array:
 
 
 def narrowed(array: np.ndarray) -> np.ndarray:
-    """The array in the dtype that JAX uses for it under the present setting. An integer that does not fit is an error."""
+    """The array in the dtype that JAX has for it at present. An integer that does not fit is an error."""
     wanted = jax.dtypes.canonicalize_dtype(array.dtype)
     with np.errstate(over="ignore"):
         result = array.astype(wanted, copy=False)

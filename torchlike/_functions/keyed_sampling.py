@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .._engine.location import user_line
 from .._engine.value import aval_of
-from .._ops.masking import random_values
+from .._ops.keyed import random_values
 from .._tensor.dispatch import call
 from .._tensor.mode import mode
 from .._tensor.tensor import Tensor
+
+F = TypeVar("F")
 
 # A key is two words of up to 31 bits.
 KEY = aval_of((2,), np.dtype(np.int64))
@@ -41,11 +43,33 @@ class Refusing:
         raise RuntimeError(f"{self._message} The draw is at {user_line()}.")
 
 
-def keyed(distribution: str, shape: Sequence[int], *bounds: int, generator: Any = None) -> Tensor:
+def keyed(distribution: str, shape: Sequence[int], *bounds: int) -> Tensor:
     """32-bit numbers from one of `jax.random`'s standard distributions."""
-    key, count = mode.noise.next()
-    if generator is not None:
-        raise NotImplementedError("Under vmap and as_pure, random numbers come from a key. Leave out `generator`.")
     if any(abs(bound) >= 2**31 for bound in bounds):
         raise NotImplementedError("Under vmap and as_pure, the bounds of random integers must fit in 32 bits.")
-    return call(random_values, (key, count, distribution, tuple(shape), bounds))
+    return call(random_values, (*mode.noise.next(), distribution, tuple(shape), bounds))
+
+
+def with_key(twin: Callable[..., Tensor] | None) -> Callable[[F], F]:
+    """Give a draw on the host its keyed form, which takes a shape and the keywords of any partial made from it."""
+
+    def decorate(draw: F) -> F:
+        draw.keyed = twin  # type: ignore[attr-defined]
+        return draw
+
+    return decorate
+
+
+def check_keyable(generator: Any, possible: bool = True) -> None:
+    """Raise if a draw cannot come from the key."""
+    if generator is not None or not possible:
+        mode.noise.next()
+        what = "with a generator" if possible else "of this kind"
+        raise NotImplementedError(f"Under vmap and as_pure, torchlike cannot make a random draw {what}.")
+
+
+def keyed_draw(draw: Any, like: Tensor, generator: Any) -> Tensor:
+    """What the draw's keyed form gives, with the shape, dtype and device of a tensor."""
+    twin: Any = getattr(getattr(draw, "func", draw), "keyed", None)
+    check_keyable(generator, twin is not None and not like._dtype.is_complex)
+    return twin(like._layout.shape, **getattr(draw, "keywords", {})).to(like._device, like._dtype)

@@ -17,10 +17,13 @@ from .._ops.strided import Layout
 from .._tensor import draws
 from .._tensor.device import META, resolve
 from .._tensor.generator import Generator, drawing, generator_for
-from .._tensor.inplace import fill_later
+from .._tensor.inplace import fill_later, overwrite
+from .._tensor.mode import mode
 from .._tensor.registry import both, function, method, with_out
 from .._tensor.tensor import Tensor, array_of, from_array, placed
+from .._tensor.tracing import is_traced
 from .factories import as_number, create, create_like, memory_order, shape_of, zeros_of
+from .keyed_sampling import check_keyable, keyed, keyed_draw, with_key
 
 # From a generator, a count and a NumPy dtype to that many numbers.
 Draw = Callable[[Generator, int, np.dtype], np.ndarray]
@@ -41,6 +44,8 @@ def arranged(flat: np.ndarray, layout: Layout) -> np.ndarray:
 
 def _refill(target: Tensor, draw: Draw, generator: Generator | None, grad_name: str, units: int = 0) -> Tensor:
     """Overwrite with a draw. If it is known to take `units` uniform numbers, and they are many, put off the work."""
+    if mode.noise is not None:
+        return overwrite(target, keyed_draw(draw, target, generator), grad_name)
     source, layout, dtype = generator_for(generator, target._device), target._layout, target._dtype._numpy
 
     def numbers(stream: Generator) -> np.ndarray:
@@ -58,6 +63,10 @@ def _refill(target: Tensor, draw: Draw, generator: Generator | None, grad_name: 
 
 
 def _fresh(name: str, draw: Draw, shape: Any, natural: Any, generator: Any, options: dict[str, Any]) -> Tensor:
+    if mode.noise is not None:
+        wanted = options.pop("requires_grad", False)
+        blank = create(name, zeros_of, shape, natural, **options)
+        return _refill(blank, draw, generator, "CopyBackwards").requires_grad_(wanted)
     source = generator_for(generator, resolve(options.get("device")))
 
     def make(shape: tuple[int, ...], dtype: dtypes.dtype) -> np.ndarray:
@@ -82,6 +91,7 @@ def _real(name: str, given: Any) -> float:
     return float(as_number(name, given))
 
 
+@with_key(lambda shape, low=0.0, high=1.0: keyed("uniform", shape) * (high - low) + low)
 def _uniform(generator: Generator, count: int, dtype: np.dtype, low: float = 0.0, high: float = 1.0) -> np.ndarray:
     if dtype.kind == "c":
         return draws.uniform(generator, 2 * count, np.finfo(dtype).dtype, low, high).view(dtype)
@@ -89,6 +99,7 @@ def _uniform(generator: Generator, count: int, dtype: np.dtype, low: float = 0.0
     return draws.uniform(generator, count, dtype, low, high)
 
 
+@with_key(lambda shape, mean=0.0, std=1.0: keyed("normal", shape) * std + mean)
 def _normal(generator: Generator, count: int, dtype: np.dtype, mean: float = 0.0, std: float = 1.0) -> np.ndarray:
     if dtype.kind == "c":
         return draws.normal(generator, 2 * count, np.finfo(dtype).dtype, mean, std / math.sqrt(2)).view(dtype)
@@ -126,7 +137,7 @@ def normal_(self: Tensor, mean: Any = 0.0, std: Any = 1.0, *, generator: Generat
     """Fill with normally distributed numbers."""
     mean, std, count = _real("normal_", mean), _real("normal_", std), self._layout.numel
     _check_std(std)
-    if self._dtype.is_floating_point and not self._layout.contiguous:
+    if self._dtype.is_floating_point and not self._layout.contiguous and mode.noise is None:
         return _refill(self, lambda g, n, _: draws.normal_in_twos(g, n, mean, std), generator, "NormalBackward0")
     units = draws.units_for_normal(count, self._dtype._numpy) * self._dtype.is_floating_point
     return _refill(self, functools.partial(_normal, mean=mean, std=std), generator, "NormalBackward0", units)
@@ -172,6 +183,7 @@ def _integers(low: Any, high: Any) -> Draw:
     if high is not None and low >= high:
         raise RuntimeError(f"random_ expects 'from' to be less than 'to', but got from={low} >= to={high}")
 
+    @with_key(None if high is None else lambda shape: keyed("randint", shape, low, high))
     def draw(generator: Generator, count: int, dtype: np.dtype) -> np.ndarray:
         least, greatest = _exact_range(dtype)
         last = greatest if high is None else high - 1
@@ -231,6 +243,7 @@ def randperm(n: int, *, generator: Generator | None = None, **options: Any) -> T
     if (n := operator.index(n)) < 0:
         raise RuntimeError(f"n must be non-negative, got {n}")
 
+    @with_key(lambda shape: keyed("uniform", shape).argsort())
     def draw(source: Generator, count: int, dtype: np.dtype) -> np.ndarray:
         return draws.permutation(source, count).astype(dtype, copy=False)
 
@@ -258,7 +271,7 @@ def _normal_around(mean: Any, std: Any, generator: Generator | None) -> Tensor:
     tensors = [given for given in (mean, std) if isinstance(given, Tensor)]
     if not isinstance(std, Tensor):
         _check_std(std)
-    elif not np.all(array_of(std) >= 0):
+    elif not is_traced(std) and not np.all(array_of(std) >= 0):
         raise RuntimeError("normal expects all elements of std >= 0.0")
     model = tensors[0]
     shape = broadcast(*[tensor._layout.shape for tensor in tensors])
@@ -271,9 +284,12 @@ def _normal_around(mean: Any, std: Any, generator: Generator | None) -> Tensor:
 @method()
 def bernoulli_(self: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones at probability `p`, a number or a tensor, and otherwise zeros."""
+    if not isinstance(p, Tensor) and not 0 <= p <= 1:
+        raise RuntimeError(f"bernoulli_ expects p to be in [0, 1], but got p={p}")
+    if mode.noise is not None:
+        check_keyable(generator)
+        return overwrite(self, (keyed("uniform", self._layout.shape) < p).to(self._dtype), "BernoulliBackward0")
     if not isinstance(p, Tensor):
-        if not 0 <= p <= 1:
-            raise RuntimeError(f"bernoulli_ expects p to be in [0, 1], but got p={p}")
         return _refill(self, lambda g, n, _: draws.bernoulli(g, n, p), generator, "BernoulliBackward0")
     _check_floating("bernoulli_tensor_cpu_p_", p._dtype._numpy)
     chances = array_of(p.detach().expand(self._layout.shape)).transpose(memory_order(self._layout)).reshape(-1)
@@ -290,9 +306,12 @@ def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | N
     return bernoulli_(blank, input if p is None else p, generator=generator)
 
 
-def _transformed(target: Tensor, name: str, draw: Callable[[Generator, int], np.ndarray], generator: Any) -> Tensor:
+def _transformed(
+    target: Tensor, name: str, draw: Callable[[Generator, int], np.ndarray], generator: Any, twin: Any = None
+) -> Tensor:
     _check_floating(name, target._dtype._numpy)
-    return _refill(target, lambda g, n, _: draw(g, n), generator, name.title().replace("_", "") + "Backward0")
+    grad_name = name.title().replace("_", "") + "Backward0"
+    return _refill(target, with_key(twin)(lambda g, n, _: draw(g, n)), generator, grad_name)
 
 
 @method()
@@ -300,7 +319,13 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | Non
     """Fill from the exponential distribution of rate `lambd`."""
     if not lambd > 0:
         raise RuntimeError(f"exponential_ expects lambda > 0.0, but found lambda={lambd}")
-    return _transformed(self, "exponential", lambda g, n: draws.exponential(g, n, lambd), generator)
+    return _transformed(
+        self,
+        "exponential",
+        lambda g, n: draws.exponential(g, n, lambd),
+        generator,
+        lambda shape: keyed("exponential", shape) / lambd,
+    )
 
 
 @method()
@@ -335,6 +360,12 @@ def _without_replacement(generator: Generator, rows: np.ndarray, count: int) -> 
     return speeds.argmax(axis=1) if count == 1 else np.argsort(-speeds, axis=1, kind="stable")[:, :count]
 
 
+def _picked_by_key(weights: Tensor, count: int, replacement: bool) -> Tensor:
+    if not replacement:
+        return (weights / keyed("exponential", weights.shape)).topk(count).indices
+    return (weights.unsqueeze(-2) / keyed("exponential", (*weights.shape[:-1], count, weights.shape[-1]))).argmax(-1)
+
+
 @both()
 @with_out
 def multinomial(
@@ -350,6 +381,9 @@ def multinomial(
         raise RuntimeError("cannot sample n_sample <= 0 samples")
     if not replacement and count > shape[-1]:
         raise RuntimeError("cannot sample n_sample > prob_dist.size(-1) samples without replacement")
+    if mode.noise is not None:
+        check_keyable(generator)
+        return _picked_by_key(input.detach(), count, replacement)
     working = np.float64 if input._dtype is dtypes.float64 else np.float32
     rows: np.ndarray = np.atleast_2d(array_of(input)).astype(working)
     if not np.all((rows >= 0) & (rows < np.inf)):

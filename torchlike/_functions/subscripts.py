@@ -15,6 +15,7 @@ from .._tensor.dispatch import call
 from .._tensor.inplace import assign
 from .._tensor.registry import both, method
 from .._tensor.tensor import Tensor, array_of, from_array
+from .._tensor.tracing import is_traced
 from .._tensor.views import make_view
 from .creation import tensor as new_from_data
 from .ranges import check_fits
@@ -34,7 +35,7 @@ def _as_item(item: Any) -> Any:
     if isinstance(item, Tensor):
         if item._dtype._kind > dtypes.INTEGRAL:
             raise IndexError("tensors used as indices must be long, int, byte or bool tensors")
-        if item._layout.shape:
+        if item._layout.shape or (is_traced(item) and item._dtype not in _MASKS):
             return item
         return bool(item) if item._dtype in _MASKS else int(item)
     if isinstance(item, np.bool_):

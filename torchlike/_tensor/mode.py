@@ -17,6 +17,10 @@ class _Mode(threading.local):
     inference = False
     # Whether a batch is being loaded. Ops then run on the host, wherever their operands came from.
     loading = False
+    # Whether some tensors are placeholders, as under `vmap` and `as_pure`.
+    traced = False
+    # Where random numbers come from then, if not from the host. See `keyed_sampling`.
+    noise: Any = None
     # The half type of each kind of device for which autocast is on. It is replaced, never edited.
     autocast: Mapping[str, Any] = MappingProxyType({})
 

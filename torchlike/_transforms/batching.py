@@ -34,7 +34,9 @@ def _mapped(code: Code, batched: tuple[bool, ...], size: int, chunk: int | None,
 
         def one(_: Any, *samples: Any) -> list[Any]:
             remaining = iter(samples)
-            return code.run([next(remaining) if varies else x for x, varies in zip(arrays, batched, strict=True)], numbers)
+            return code.run(
+                [next(remaining) if varies else x for x, varies in zip(arrays, batched, strict=True)], numbers
+            )
 
         rows = [jnp.arange(size), *(x for x, varies in zip(arrays, batched, strict=True) if varies)]
         results = jax.vmap(one)(*rows) if chunk is None else jax.lax.map(lambda row: one(*row), rows, batch_size=chunk)
@@ -43,7 +45,9 @@ def _mapped(code: Code, batched: tuple[bool, ...], size: int, chunk: int | None,
         pairs = zip(results[::2], results[1::2], strict=True)
         return [x for holds, offenders in pairs for x in (holds.all(), offenders[holds.argmin()])]
 
-    inputs = [aval_of((size, *x.shape), x.dtype) if varies else x for x, varies in zip(code.inputs, batched, strict=True)]
+    inputs = [
+        aval_of((size, *x.shape), x.dtype) if varies else x for x, varies in zip(code.inputs, batched, strict=True)
+    ]
     return Kernel("vmap", run, inputs, code.number_types())
 
 

@@ -72,7 +72,7 @@ def history_for(
     place: device,
     reach: Sequence[int],
 ) -> list[Edge | None]:
-    """An edge for each output of a use of the kernel. `reach` has, for each, a bit per input that its gradient meets."""
+    """An edge for each output of the kernel. `reach` has, for each, a bit per input that its gradient meets."""
     if not any(reach):
         return [None] * len(reach)
     rule = derivative(kernel, mask_of(edges))

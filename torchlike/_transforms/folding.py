@@ -79,7 +79,7 @@ def nodes_within(staging: Staging, edges: Iterable[Edge | None]) -> list[Node]:
 
 
 def _calls_of(nodes: Sequence[Node], calls: Sequence[Call]) -> dict[int, KernelNode]:
-    """The node of each call that surely has one, by position. They share the list that dispatch made for its numbers."""
+    """The node of each call that surely has one, by position. The two share their list of numbers."""
     places: dict[tuple[int, Kernel], list[int]] = {}
     for at, call in enumerate(calls):
         if isinstance(call.numbers, list):
@@ -137,7 +137,9 @@ class _Folder:
         if isinstance(edge, tuple) and isinstance(edge[0], Argument):
             value = edge[0].value
         elif value is None or self._staging.traces(value):
-            stand_in = edge if isinstance(edge, Tensor) else filled_on_device(edge[0]._outputs[edge[1]], 0, edge[0]._device)
+            stand_in = (
+                edge if isinstance(edge, Tensor) else filled_on_device(edge[0]._outputs[edge[1]], 0, edge[0]._device)
+            )
             value = value_of(stand_in)
             if self._staging.traces(value):
                 return None
@@ -206,7 +208,9 @@ class _Folder:
             cell = self._operand(value, tangent, value.aval)
             if id(cell) in self._inputs:
                 # Only the result of a step can be an output.
-                (cell,) = self._emit(_joiner(value.aval), [cell] * 2) if tangent else self._emit(_stopper(value.aval), [cell])
+                (cell,) = (
+                    self._emit(_joiner(value.aval), [cell] * 2) if tangent else self._emit(_stopper(value.aval), [cell])
+                )
             cells.append(cell)
         graph = Graph(self._steps, [(_stopper(cell.aval), [cell], (), ()) for cell in cells], None)
         slots = {id(cell): slot for slot, cell in graph.outputs.items()}

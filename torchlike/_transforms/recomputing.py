@@ -35,11 +35,15 @@ def with_recomputation(function: Callable[[], Any]) -> Any:
         if not edges:
             return output
         if any(map(runs_python, nodes_within(staging, edges.values()))):
-            warn("checkpoint: this function holds an autograd.Function or a backward hook, so its activations are kept.")
+            warn(
+                "checkpoint: this function holds an autograd.Function or a backward hook, so its activations are kept."
+            )
             return output
         folded = fold(staging, [(value_of(x), edge) for x, edge in edges.items()])
     kernel, place = _checkpointed(folded.code), next(iter(edges))._device
-    histories = history_for("CheckpointBackward", kernel, folded.inputs, folded.numbers, folded.edges, place, folded.reach)
+    histories = history_for(
+        "CheckpointBackward", kernel, folded.inputs, folded.numbers, folded.edges, place, folded.reach
+    )
     results = {}
     for tensor, edge in zip(edges, histories, strict=True):
         if edge is not None:

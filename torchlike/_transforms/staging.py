@@ -66,12 +66,13 @@ class Staging:
         self._start = Tape.checks_made
 
     def __enter__(self) -> Self:
-        self._noise = mode.noise
+        self._switches = mode.traced, mode.noise
         current.tape = cast(Tape, self)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        current.tape, mode.noise = self._outer, self._noise
+        current.tape = self._outer
+        mode.traced, mode.noise = self._switches
         self._unknown.active = False
         spoilt = [storage for storage in self._overwritten if storage.value is not None and self.traces(storage.value)]
         for storage in spoilt:
@@ -98,6 +99,7 @@ class Staging:
 
     def placeholder(self, aval: Aval, place: device = CPU, requires_grad: bool = False) -> Tensor:
         """A tensor that stands for an argument."""
+        mode.traced = True
         value = Value(aval, None, self._unknown)
         tensor = from_value(value, place)
         if requires_grad:

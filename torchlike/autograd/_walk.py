@@ -105,6 +105,11 @@ class Walk:
                 if edge is not None:
                     self._deliver(edge, gradient)
 
+    def through(self, node: Node, gradients: list[Tensor | None]) -> Sequence[Tensor | None]:
+        """Run one node with its hooks, and return the gradients of its inputs."""
+        self._observe(node, gradients, True)
+        return self._pull(node, gradients)
+
     def _pull_values(self, node: KernelNode, sums: Sequence[Any], tape: Tape) -> None:
         """The usual case: nobody sees these gradients, so they need not become tensors."""
         cotangents = [total if total is None or type(total) is Value else value_of(total) for total in sums]

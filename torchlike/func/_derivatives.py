@@ -108,16 +108,16 @@ def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]
     return (released(pullback.output), pull, *([released(pullback.aux)] if has_aux else []))
 
 
-def jvp(
-    func: Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False
-) -> tuple[Any, ...]:
+def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False) -> tuple[Any, ...]:
     """The result of `func(*primals)`, and its derivative in the direction of `tangents`."""
     name = "jvp(f, primals, tangents)"
     if not isinstance(primals, tuple):
         raise RuntimeError(f"{name}: Expected primals to be a tuple. For one argument, pass (x,).")
     pullback, _ = _at(name, func, primals, {}, tuple(range(len(primals))), has_aux)
     if strict and not all(x.requires_grad for x in pullback.roots):
-        raise RuntimeError(f"{name}: The output of f is independent of the inputs. This is not allowed with strict=True.")
+        raise RuntimeError(
+            f"{name}: The output of f is independent of the inputs. This is not allowed with strict=True."
+        )
     pushed = with_leaves(pullback.output, pullback.transposed()(_vectors(name, tangents, primals)))
     return (released(pullback.output), pushed, *([released(pullback.aux)] if has_aux else []))
 

@@ -76,13 +76,17 @@ class Pullback:
 
     def __call__(self, cotangents: Vectors, create_graph: bool | None = None, retain: bool = True) -> list[Tensor]:
         """For each input, the sum over the outputs of their cotangent times their Jacobian."""
-        pairs = [(x, seed) for x, seed in zip(self.roots, cotangents, strict=True) if seed is not None and x.requires_grad]
+        pairs = [
+            (x, seed) for x, seed in zip(self.roots, cotangents, strict=True) if seed is not None and x.requires_grad
+        ]
         roots, seeds = [x for x, _ in pairs], [seed for _, seed in pairs]
         walk = Walk(retain, self._targets, capture=True)
         if pairs:
             _run(walk, roots, seeds, create_graph is not False and _matters([*roots, *seeds]))
         found = map(walk.captured, self._targets)
-        return released([_zeros(x) if gradient is None else gradient for x, gradient in zip(self.inputs, found, strict=True)])
+        return released(
+            [_zeros(x) if gradient is None else gradient for x, gradient in zip(self.inputs, found, strict=True)]
+        )
 
     def transposed(self) -> Pullback:
         """The map from tangents of the inputs to those of the outputs. This one is linear, so that is its pullback."""

@@ -17,7 +17,9 @@ def _one_dict(given: Named | Sequence[Named]) -> Named:
     if isinstance(given, dict):
         return given
     if not isinstance(given, Sequence) or not all(isinstance(part, dict) for part in given):
-        raise ValueError(f"Expected parameter_and_buffer_dicts to be a dict, or a list/tuple of dicts, got {type(given)}")
+        raise ValueError(
+            f"Expected parameter_and_buffer_dicts to be a dict, or a list/tuple of dicts, got {type(given)}"
+        )
     names = [name for part in given for name in part]
     if len(set(names)) < len(names):
         repeated = sorted({name for name in names if names.count(name) > 1})
@@ -67,7 +69,9 @@ def functional_call(
         replacements = _with_ties(own, given)
     if strict and replacements.keys() != own.keys():
         faults = {"Unexpected": replacements.keys() - own.keys(), "Missing": own.keys() - replacements.keys()}
-        lines = [f"\n\t{kind} key(s): {', '.join(map(repr, sorted(names)))}." for kind, names in faults.items() if names]
+        lines = [
+            f"\n\t{kind} key(s): {', '.join(map(repr, sorted(names)))}." for kind, names in faults.items() if names
+        ]
         raise RuntimeError(f"Error(s) in reparametrizing for {type(module).__name__}:{''.join(lines)}")
     places = {path: _table(module, path) for path in replacements}
     originals = [(table, name, name in table, table.get(name)) for table, name in places.values()]

@@ -10,6 +10,7 @@ from concurrent.futures import Future as _Future
 from typing import Any, Final, TypeVar
 
 from .._missing import missing_from as _missing_from
+from .._tensor.mode import mode
 from ..nn import Module as _Module
 from . import annotations
 
@@ -111,8 +112,8 @@ def is_scripting() -> bool:
 
 
 def is_tracing() -> bool:
-    """False: all code runs as Python."""
-    return False
+    """Whether tensors may have no values to branch on, as under `vmap` and `as_pure`."""
+    return mode.traced
 
 
 def annotate(the_type: Any, the_value: _T) -> _T:

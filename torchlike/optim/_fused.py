@@ -44,7 +44,15 @@ def full_state(param: Tensor, number: float = 0.0) -> Tensor:
     return state
 
 
-def _forget(optimizer: Optimizer, created: Created) -> None:
+def add_state(optimizer: Optimizer, created: Created) -> Created:
+    """Put new entries in the optimizer's state, and return them."""
+    for param, entries in created:
+        optimizer.state[param].update(entries)
+    return created
+
+
+def forget_state(optimizer: Optimizer, created: Created) -> None:
+    """Undo `add_state`."""
     for param, entries in created:
         state = optimizer.state[param]
         for name in entries:
@@ -110,13 +118,7 @@ class FusedOptimizer(Optimizer):
         for group, params in work:
             if params:
                 self._record(update, group, params, created)
-
-        def finish() -> Created:
-            for param, entries in created:
-                self.state[param].update(entries)
-            return created
-
-        update.commit(self, finish, _forget)
+        update.commit(self, lambda: add_state(self, created), forget_state)
 
     def _record(self, update: Update, group: Group, params: list[Tensor], created: Created) -> None:
         """Add one op for each set of the group's parameters that have taken the same number of steps."""

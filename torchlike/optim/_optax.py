@@ -47,7 +47,9 @@ class _Step:
             self.entries.append((owner, _SHARED + name if owner is None else name))
 
         def optax_step(params: Raws, state: Raws, gradients: Raws, rates: Raw, extras: Raws, names: Any) -> list[Any]:
-            arrays, structure = jax.tree.flatten((params, state, gradients, rates, dict(zip(names, extras, strict=True))))
+            arrays, structure = jax.tree.flatten(
+                (params, state, gradients, rates, dict(zip(names, extras, strict=True)))
+            )
             found = call_with_x64(x64, lambda *given: self._advance(*jax.tree.unflatten(structure, given)), arrays)
             return [new.astype(old.dtype) for new, old in zip(found, [*params, *state], strict=True)]
 
@@ -151,7 +153,9 @@ class Optax(Optimizer):
             with enable_grad():
                 loss = closure()
         members = [(param, group["lr"]) for group in self.param_groups for param in group["params"]]
-        active = {at: param for at, (param, _) in enumerate(members) if param._requires_grad and param._grad is not None}
+        active = {
+            at: param for at, (param, _) in enumerate(members) if param._requires_grad and param._grad is not None
+        }
         if not active:
             return loss
         params = list(active.values())
@@ -163,6 +167,8 @@ class Optax(Optimizer):
         rates = from_array(np.array([float(members[at][1]) for at in active]))
         extras = [as_tensor(value) for value in extra_args.values()]
         update = Update()
-        update.add(step.op, (params, state, [x._grad for x in params], rates, extras, tuple(extra_args)), params + state)
+        update.add(
+            step.op, (params, state, [x._grad for x in params], rates, extras, tuple(extra_args)), params + state
+        )
         update.commit(self, functools.partial(add_state, self, created), forget_state)
         return loss

@@ -39,9 +39,8 @@ def _channel_norm(
         )
     if not training:
         return call(ops.batch_norm_eval, (input, running_mean, running_var, weight, bias, eps))
-    result, *statistics = call(
-        ops.batch_norm, (input, running_mean, running_var, weight, bias, float(momentum), eps, per_sample)
-    )
+    rate = momentum if isinstance(momentum, Tensor) else float(momentum)
+    result, *statistics = call(ops.batch_norm, (input, running_mean, running_var, weight, bias, rate, eps, per_sample))
     for buffer, statistic in zip((running_mean, running_var), statistics, strict=False):
         # Through `.data`, so that the version stays: an earlier forward may yet be differentiated.
         write_value(buffer.data, value_of(statistic))

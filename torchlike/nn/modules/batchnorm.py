@@ -7,6 +7,7 @@ from typing import Any
 from ..._ops import dtypes
 from ..._tensor.registry import FUNCTIONS
 from ..._tensor.tensor import Tensor
+from ..._tensor.tracing import is_traced
 from .. import functional as F
 from .normalization import _Affine
 
@@ -93,9 +94,11 @@ class _BatchNorm(_NormBase):
         elif self.training and (count := self.num_batches_tracked) is not None:
             count.add_(1)
             if momentum is None:
-                momentum = 1 / count.item()
+                momentum = 1 / (count if is_traced(count) else count.item())
         from_batch = self.training or (mean is None and variance is None)
-        return F.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, momentum or 0.0, self.eps)
+        return F.batch_norm(
+            input, mean, variance, self.weight, self.bias, from_batch, 0.0 if momentum is None else momentum, self.eps
+        )
 
 
 class BatchNorm1d(_BatchNorm):

@@ -14,6 +14,7 @@ from ..._ops import dtypes
 from ..._ops.attention import blank_padding
 from ..._tensor.dispatch import call
 from ..._tensor.tensor import Tensor, array_of
+from ..._tensor.tracing import is_traced
 from .. import functional as F
 from .. import init
 from .activation import GELU, ReLU
@@ -152,7 +153,7 @@ def _is_stock(layer: Module) -> bool:
 
 def _causal_hint(given: bool | None, mask: Tensor | None, layer: Module) -> bool:
     """The `is_causal` to pass to the layers. Reading the mask may run pending work, so stock layers do without."""
-    if given is not None or mask is None or mask.ndim != 2 or _is_stock(layer):
+    if given is not None or mask is None or mask.ndim != 2 or _is_stock(layer) or is_traced(mask):
         return bool(given)
     values = array_of(mask)
     future = ~np.tri(len(values), dtype=bool)
