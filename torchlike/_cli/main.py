@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib.metadata
 import os
 import runpy
@@ -10,6 +11,7 @@ import sys
 from collections.abc import Sequence
 from types import TracebackType
 
+from .._diagnostics.commentary import Commentary
 from .._engine.tape import raise_pending_faults
 from .._functions.dropout_masks import use_exact_masks
 from . import alias
@@ -19,7 +21,7 @@ from .check import check
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="torchlike",
-        usage="%(prog)s [--check] [--exact-rng] (script.py | -m module) [its own arguments ...]",
+        usage="%(prog)s [--check] [--exact-rng] [--explain] (script.py | -m module) [its own arguments ...]",
         description="Run an unchanged PyTorch script on JAX: in it, `import torch` yields torchlike.",
         allow_abbrev=False,
     )
@@ -33,6 +35,11 @@ def _parser() -> argparse.ArgumentParser:
         "--exact-rng",
         action="store_true",
         help="draw PyTorch's own CPU dropout masks, to check a port (slower)",
+    )
+    parser.add_argument(
+        "--explain",
+        action="store_true",
+        help="report on stderr which parameters learn, mistakes in freezing, and the first op to make a NaN (slower)",
     )
     parser.add_argument("-m", dest="as_module", action="store_true", help="run a module, as `python -m` does")
     parser.add_argument(
@@ -78,7 +85,8 @@ def main() -> None:
     alias.install()
     use_exact_masks(options.exact_rng)
     try:
-        _run(command, options.as_module)
+        with Commentary() if options.explain else contextlib.nullcontext():
+            _run(command, options.as_module)
     except Exception as error:
         error.__traceback__ = _from_the_script(error.__traceback__)
         sys.excepthook(type(error), error, error.__traceback__)

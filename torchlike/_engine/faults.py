@@ -7,7 +7,7 @@ kernel at a time, so watching changes no result.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -29,7 +29,10 @@ class Labelled(list[Any]):
 
 
 class Fault(NamedTuple):
-    """The op at which a value first held a "nan" or an "inf". Unless it `made` that, it was given it."""
+    """The op at which a value first held a "nan" or an "inf". Unless it `made` that, it was given it.
+
+    Faults sort by when they were found, which is the order of their ops.
+    """
 
     order: int
     op: str
@@ -68,8 +71,9 @@ class Tracer:
         # Host arrays have no cells, so a flaw in one is put down to the last host op that made that kind.
         self._on_host: dict[str, Fault] = {}
         self._awaited: dict[int, Cell] = {}
-        # The faults of awaited values, and those of results that no op has used yet.
-        self.caught: list[Fault] = []
+        # Hears of the fault of each value that is expected to be finite, and of a scalar that an op has spoilt.
+        self.listener: Callable[[Fault], None] | None = None
+        # The faults of results that no op has used yet. None stands for the last result on the host.
         self.unused: dict[int | None, Fault] = {}
 
     def fault_of(self, source: Value | np.ndarray) -> Fault | None:
@@ -84,12 +88,17 @@ class Tracer:
         kind = flaw_in(cell.data)
         return kind, self._on_host.get(kind) if type(cell.data) is np.ndarray else None
 
-    def expect(self, value: Value) -> None:
-        """Add the value's fault, if it has one, to `caught` once it has been computed."""
-        if value.cell.data is None:
-            self._awaited[id(value.cell)] = value.cell
-        elif (fault := self.fault_of(value)) is not None:
-            self.caught.append(fault)
+    def expect(self, source: Value | np.ndarray) -> None:
+        """Tell the listener if a value or a host array is not finite, as soon as that is known."""
+        if isinstance(source, Value) and source.cell.data is None:
+            self._awaited[id(source.cell)] = source.cell
+        else:
+            self._tell([self.fault_of(source)])
+
+    def _tell(self, faults: Iterable[Fault | None]) -> None:
+        first = min(filter(None, faults), default=None)
+        if first is not None and self.listener is not None:
+            self.listener(first)
 
     def _blame(self, op: str, numbers: Sequence[Any], inputs: Iterable[_Flaw], output: int, kind: str) -> Fault:
         """The fault behind a flawed result. An infinity that was given, as in a mask, is no excuse for a NaN."""
@@ -115,6 +124,9 @@ class Tracer:
             self.unused.pop(key, None)
         if any(flaw_in(cell.data) for cell in graph.outputs.values()):
             self.replay(graph.steps)
+            scalars = [self._flaw_of(cell)[1] for cell in graph.outputs.values() if not cell.aval.shape]
+            awaited = [self._known[key][1][1] for key in self._awaited if key in self._known]
+            self._tell([*awaited, *(fault for fault in scalars if fault is not None and fault.made)])
         pending = {id(cell) for step in later for cell in (*step[1], *step[3])}
         self._known = {key: entry for key, entry in self._known.items() if entry[0]() is not None or key in pending}
         self._awaited = {key: cell for key, cell in self._awaited.items() if key in pending}
@@ -132,8 +144,6 @@ class Tracer:
                 if kind := flaw_in(output):
                     fault = self._blame(kernel.name, numbers, map(self._flaw_of, sources), index, kind)
                     self.unused[id(cell)] = fault
-                    if id(cell) in self._awaited:
-                        self.caught.append(fault)
                 self._known[id(cell)] = cell, (kind, fault)
             for cell in sources:
                 if last_use[id(cell)] == at:

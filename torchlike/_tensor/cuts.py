@@ -21,6 +21,7 @@ _BITS = 1 << 14
 _next_bit = itertools.count()
 
 NO_LAYER, TRAINABLE_LAYER, FROZEN_LAYER = range(3)
+DETACHING = ("detach()", "detach_()", ".data")
 
 
 class Cut(NamedTuple):
@@ -202,5 +203,5 @@ def remedy(cut: Cut) -> str:
     """What to do about a cut that is a mistake."""
     if cut.read_by or cut.how == "torch.tensor()":
         return "Keep computing on the tensor itself, with torch ops. To join tensors, use torch.stack or torch.cat."
-    change = f"Remove {cut.how}" if cut.how in ("detach()", "detach_()", ".data") else f"Run this outside {cut.how}"
+    change = f"Remove {cut.how}" if cut.how in DETACHING else f"Run this outside {cut.how}"
     return f"{change}. To freeze a model and let gradient pass through it, call requires_grad_(False) on it."

@@ -90,30 +90,39 @@ def module_path(label: Label, names: dict[int, str] | None = None) -> str:
     return next((name for name, module in label.modules[0].named_modules() if module is inner), "")
 
 
-def describe_fault(fault: Fault, names: dict[int, str] | None = None) -> str:
-    """PyTorch's sentence for an anomaly, then the op, its module and its line."""
+def account_of(fault: Fault, names: dict[int, str] | None = None) -> tuple[str, str]:
+    """What happened, with the op, its module and its line, and what to do about it."""
     what, label = "NaN" if fault.kind == "nan" else "infinity", fault.label
+    locate = "Run the forward and backward passes under torch.autograd.detect_anomaly(), which names the line."
     if not fault.op:
-        return f"The loss or a gradient holds {fault.kind} values, from an op that ran before anomaly detection was on."
-    op = fault.op.removesuffix("_backward")
-    function = op if label is None else label.grad_name if op != fault.op else label.backward or op
-    backward = op != fault.op or (label is not None and bool(label.backward))
-    step = f"the backward pass of {op}()" if op != fault.op else f"{op}()"
-    step += "" if op != fault.op else f" in the {'backward' if backward else 'forward'} pass"
-    text = f"Function '{function}' returned {fault.kind} values in its {fault.output}th output. "
-    text += f"The first {what} was made by {step}" if fault.made else f"The {what} was already in an input of {step}"
+        return f"The loss or a gradient holds {'a' if fault.kind == 'nan' else 'an'} {what}.", locate
+    if (op := fault.op.removesuffix("_backward")) != fault.op:
+        step = f"the backward pass of {op}()"
+    else:
+        step = f"{op}() in {label.backward if label is not None and label.backward else 'the forward pass'}"
+    text = f"The first {what} was made by {step}" if fault.made else f"The {what} was already in an input of {step}"
     if label is None:
-        return text + ". Its line is unknown: run the forward pass under detect_anomaly() too."
+        return text + ".", locate
     if label.modules:
         module, path = label.modules[-1], module_path(label, names)
         text += f", in module '{path}' ({type(module).__name__})" if path else f", in module {type(module).__name__}"
     text += ", at " + ", called from ".join(map(str, label.places)) + "."
     if not fault.made:
-        return text + " Check the data and the weights that reach it."
-    text += " Keep its input where the op and its slope are finite, with clamp() or a small epsilon."
+        return text, "Check the data and the weights that reach this op."
     if any(_is_frozen(module) for module in label.modules):
         text += " This part is frozen, but freezing changes no value and is not the cause."
-    return text
+    return text, "Keep the op's input where its value and its slope are finite, with clamp() or a small epsilon."
+
+
+def anomaly_error(fault: Fault, seen: str) -> RuntimeError:
+    """PyTorch's error for an anomaly, followed by its account. `seen` is the kind of flaw that it ended as."""
+    label, function = fault.label, fault.op or "backward"
+    if label is not None:
+        function = label.grad_name if fault.op.endswith("_backward") else label.backward or function
+    text = f"Function '{function}' returned {fault.kind} values in its {fault.output}th output."
+    if seen != fault.kind:
+        text += f" Later functions returned {seen} values because of it."
+    return RuntimeError("\n".join([text, *account_of(fault)]))
 
 
 def _is_frozen(module: Any) -> bool:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .._engine.faults import flaw_in
 from .._engine.location import warn
 from .._engine.tape import current
 from .._tensor.registry import function
-from .._tensor.tensor import Tensor
-from .._tensor.watching import describe_fault, watch
+from .._tensor.tensor import Tensor, array_of
+from .._tensor.watching import anomaly_error, watch
 from ._entry import observers
 
 __all__ = ["detect_anomaly", "set_detect_anomaly"]
@@ -26,8 +27,9 @@ class _Detector:
         self.after_backward(outputs)
 
     def after_backward(self, gradients: Sequence[Tensor]) -> None:
-        if faults := [fault for tensor in gradients if (fault := watch.fault_in(tensor)) is not None]:
-            raise RuntimeError(describe_fault(min(faults, key=lambda fault: fault.order)))
+        if faults := [(fault, tensor) for tensor in gradients if (fault := watch.fault_in(tensor)) is not None]:
+            first, tensor = min(faults, key=lambda found: found[0].order)
+            raise anomaly_error(first, flaw_in(array_of(tensor)))
 
     def check_results(self) -> None:
         """Raise for a flaw in what a forward pass ended with. One that a later op got rid of does not count."""
@@ -36,7 +38,7 @@ class _Detector:
             watch.tracer.replay(tape.steps)
         tape.flush()
         if faults := [fault for fault in watch.tracer.unused.values() if fault.made]:
-            raise RuntimeError(describe_fault(min(faults, key=lambda fault: fault.order)))
+            raise anomaly_error(min(faults), min(faults).kind)
 
 
 _detector = _Detector()

@@ -1,0 +1,1 @@
+"""Tools that show what a training step does: `explain` and `summary`."""

@@ -1,0 +1,154 @@
+"""What `explain` returns, and how it shows as text and as HTML."""
+
+from __future__ import annotations
+
+import html
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from .._tensor.notes import Place
+
+# Up to this many parameters get a row each. In a larger model, those that share a module and a reason share a row.
+_ROWS = 24
+_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One mistake: its `kind`, the `names` of the parameters or modules that it affects, and what to do about it.
+
+    `file` and `line` are where it was made, or None if that is not known.
+    """
+
+    kind: str
+    names: list[str]
+    problem: str
+    fix: str
+    _place: Place | None = None
+
+    @property
+    def file(self) -> str | None:
+        return None if self._place is None else self._place.file
+
+    @property
+    def line(self) -> int | None:
+        return None if self._place is None else self._place.number
+
+    @property
+    def message(self) -> str:
+        """The problem, with its lines, and the fix."""
+        return f"{self.problem} Fix: {self.fix}"
+
+    @property
+    def _source(self) -> str:
+        return "" if self._place is None else self._place.source
+
+    def __str__(self) -> str:
+        quoted = [f"    > {self._source}"] if self._source else []
+        return "\n".join([_wrapped(f"[{self.kind}] {self.problem}", ""), *quoted, _wrapped(f"Fix: {self.fix}", "    ")])
+
+    def __repr__(self) -> str:
+        return f"Finding(kind={self.kind!r}, names={self.names!r}, message={self.message!r})"
+
+
+class Reason(str):
+    """Why a parameter will or will not learn. `learns` says which, and `status` is the reason in one word."""
+
+    status: str
+
+    def __new__(cls, text: str, status: str = "") -> Reason:
+        self = super().__new__(cls, text)
+        self.status = status
+        return self
+
+    @property
+    def learns(self) -> bool:
+        return self.status == "learns"
+
+    @property
+    def reason(self) -> str:
+        """The text alone."""
+        return str(self)
+
+
+def _wrapped(text: str, indent: str) -> str:
+    options = {"break_long_words": False, "break_on_hyphens": False}
+    return textwrap.fill(text, _WIDTH, initial_indent=indent, subsequent_indent="    ", **options)  # type: ignore[arg-type]
+
+
+def folded(labels: Mapping[str, object]) -> list[tuple[str, object]]:
+    """The names and their labels, with `module.*` for each module whose several names all have one label."""
+    below: dict[str, list[object]] = {}
+    for name, label in labels.items():
+        for prefix in _prefixes(name):
+            below.setdefault(prefix, []).append(label)
+    whole = {prefix for prefix, found in below.items() if len(found) > 1 and len(set(found)) == 1}
+    rows = {next((f"{p}.*" for p in _prefixes(name) if p in whole), name): label for name, label in labels.items()}
+    return list(rows.items())
+
+
+def _prefixes(name: str) -> Iterable[str]:
+    return (name[:at] for at, character in enumerate(name) if character == ".")
+
+
+def listed(names: Sequence[str], among: Iterable[str] = (), limit: int = 6) -> str:
+    """The names as a phrase. If there are many, a module all of whose names `among` are listed stands for them."""
+    if len(names) > limit:
+        chosen = set(names)
+        rows = folded({name: name in chosen for name in (*among, *names)}) if among else [(n, True) for n in names]
+        names = [name for name, included in rows if included]
+    if len(names) > limit:
+        names = [*names[: limit - 1], f"{len(names) - limit + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """`findings` is empty for a healthy set-up. `parameters` maps each parameter's name to its `Reason`."""
+
+    findings: list[Finding]
+    parameters: dict[str, Reason]
+
+    def _headline(self) -> str:
+        count, learning = len(self.findings), sum(reason.learns for reason in self.parameters.values())
+        found = f"{count or 'No'} finding{'' if count == 1 else 's'}"
+        return f"{found}. {learning} of {len(self.parameters)} parameters will learn."
+
+    def _rows(self) -> list[tuple[str, Reason]]:
+        return list(self.parameters.items()) if len(self.parameters) <= _ROWS else folded(self.parameters)  # type: ignore[return-value]
+
+    def __str__(self) -> str:
+        rows = self._rows()
+        width = max([len(name) for name, _ in rows], default=0)
+        table = "\n".join(f"  {name:<{width}}  {reason}" for name, reason in rows)
+        return "\n\n".join(filter(None, [self._headline(), *map(str, self.findings), table]))
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        blamed = {name for finding in self.findings for name in finding.names}
+        rows = "".join(_row_html(name, reason, name in blamed) for name, reason in self.parameters.items())
+        return (
+            '<div style="line-height:1.45;max-width:60em">'
+            f'<p style="font-weight:bold;margin:0.4em 0">{self._headline()}</p>'
+            + "".join(map(_finding_html, self.findings))
+            + f"<details{' open' if len(self.parameters) <= _ROWS else ''}><summary>Parameters</summary>"
+            f'<table style="margin:0.3em 0;table-layout:auto">{rows}</table></details></div>'
+        )
+
+
+def _finding_html(finding: Finding) -> str:
+    source = f'<pre style="margin:0.3em 1em">{html.escape(finding._source)}</pre>' if finding._source else "<br>"
+    return (
+        '<div style="border-left:4px solid #d1242f;background:#d1242f14;padding:0.4em 0.8em;margin:0.5em 0">'
+        f"<b>{html.escape(finding.kind)}</b>: {html.escape(finding.problem)}{source}"
+        f"<b>Fix:</b> {html.escape(finding.fix)}</div>"
+    )
+
+
+def _row_html(name: str, reason: Reason, blamed: bool) -> str:
+    colour = "#d1242f" if blamed else "#1a7f37" if reason.learns else "#6e7781"
+    cell = '<td style="text-align:left;padding:0.15em 0.6em">'
+    mark = f'<span style="color:{colour}">{"&#9679;" if reason.learns else "&#9675;"}</span>'
+    return f"<tr>{cell}{mark} <code>{html.escape(name)}</code></td>{cell}{html.escape(reason)}</td></tr>"
