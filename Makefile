@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-pretrained lint bench clean
 
 demo: $(VENV)/installed-demo
 	$(BIN)/python -m torchlike examples/digits_transfer.py
 
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+test-pretrained: $(VENV)/installed-test
+	$(BIN)/python -m pytest -q -m pretrained tests/libraries
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

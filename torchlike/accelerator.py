@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+from types import ModuleType
+from typing import Any
+
+from . import cpu as _cpu
+from . import cuda as _cuda
 from ._missing import missing_from as _missing_from
 from ._tensor.device import device as _device
+from ._tensor.registry import function as _function
 from .cuda import current_device as current_device_index
 from .cuda import device_count, empty_cache, is_available, max_memory_allocated, memory_allocated, synchronize
 from .cuda import set_device as set_device_index
@@ -18,3 +24,12 @@ __getattr__ = _missing_from(__name__)
 def current_accelerator(check_available: bool = False) -> _device | None:
     """The kind of device that JAX runs on, or None if that is the CPU."""
     return _device("cuda") if is_available() else None
+
+
+@_function()
+def get_device_module(device: Any = None) -> ModuleType:
+    """`torch.cpu` or `torch.cuda`, for a device or else for the one that JAX runs on."""
+    kind = _device((current_accelerator() or "cpu") if device is None else device).type
+    if kind not in ("cpu", "cuda"):
+        raise RuntimeError(f"Device '{kind}' does not have a corresponding module registered as 'torch.{kind}'.")
+    return _cpu if kind == "cpu" else _cuda

@@ -8,3 +8,8 @@ __getattr__ = _missing_from(__name__)
 def is_available() -> bool:
     """False: whatever accelerator JAX has is called `cuda`."""
     return False
+
+
+def device_count() -> int:
+    """Zero."""
+    return 0
