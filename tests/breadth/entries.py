@@ -5,14 +5,14 @@ import random
 
 import numpy as np
 import torch as pytorch
+from breadth.fair_views import VIEWS
+from breadth.judging import Verdict, judge, tensors_in
+from breadth.porting import find
 from oracle import normal
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.common_modules import module_db
 from torch.testing._internal.common_optimizers import optim_db
 
-from breadth.fair_views import VIEWS
-from breadth.judging import Verdict, judge, tensors_in
-from breadth.porting import find
 from torchlike._tensor.mode import mode
 
 OPTIMIZER_STEPS = 6
@@ -60,7 +60,7 @@ def _op_cases(entry, tracked):
 def _module_case(entry, sample, training, port):
     made, called = sample.constructor_input, sample.forward_input
     layer = port(entry.module_cls)(*port(made.args), **port(made.kwargs)).train(training)
-    layer = layer.double() if port.wide else layer
+    layer = layer.double() if port.wide else layer.float()
     # Untracked layers run in NumPy where they can, as they do in a dataset's transform.
     loading, mode.loading = mode.loading, not port.tracked
     try:
@@ -104,7 +104,8 @@ def _optimizer_case(entry, settings, schedulers, port):
 
     losses = []
     for step in range(OPTIMIZER_STEPS):
-        losses.append(optimizer.step(closure).item())
+        losses.append(optimizer.step(closure).detach())
+        losses[-1].item()  # A read, so that each step runs as the same program.
         for scheduler in schedulers:
             _advance(scheduler, step)
     saved = optimizer.state_dict()
@@ -158,16 +159,16 @@ def _scheduler_case(name, port):
 
 
 def _sampled(cases_of, entry, plain, compiled, seed):
-    verdict = Verdict()
-    judge(verdict, _some(cases_of(entry, False), plain, seed), tracked=False)
+    verdict = _whole(functools.partial(cases_of, tracked=False), entry, plain, compiled, seed)
     if verdict.status != "absent":
-        judge(verdict, _some(cases_of(entry, True), compiled, seed), tracked=True)
+        judge(verdict, _some(cases_of(entry, tracked=True), compiled, seed), tracked=True)
     return verdict
 
 
 def _whole(cases_of, entry, plain, compiled, seed):
-    verdict = Verdict()
-    judge(verdict, _some(cases_of(entry), plain, seed), tracked=False)
+    cases, verdict = cases_of(entry), Verdict()
+    verdict.counts["samples"] = len(cases)
+    judge(verdict, _some(cases, plain, seed), tracked=False)
     return verdict
 
 

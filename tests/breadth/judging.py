@@ -83,11 +83,9 @@ def _pairs(want, got, where=""):
 def _kind(value):
     if isinstance(value, Seen):
         return f"{value.dtype}{list(value.shape)}" + " with grad" * value.requires_grad
-    return (
-        f"{type(value).__name__} {list(value) if isinstance(value, dict) else len(value)}"
-        if isinstance(value, (list, dict))
-        else type(value).__name__
-    )
+    if isinstance(value, (list, dict)):
+        return f"keys {list(value)}" if isinstance(value, dict) else f"{len(value)} items"
+    return type(value).__name__
 
 
 def _close(want, got, slack=0.0):
@@ -109,7 +107,7 @@ def _rounding_allowance(want, exact):
 def difference(want, got, in_float64):
     """The first way in which two results differ, or None. `in_float64()` gives PyTorch's more exact result."""
     exact = None
-    for where, ours, theirs in [(where, b, a) for where, a, b in _pairs(want, got)]:
+    for where, theirs, ours in _pairs(want, got):
         if _kind(theirs) != _kind(ours):
             return f"{where}: PyTorch gave {_kind(theirs)}, torchlike {_kind(ours)}"
         a, b = (np.asarray(x.values if isinstance(x, Seen) else x) for x in (theirs, ours))
@@ -148,6 +146,7 @@ def judge(verdict, cases, tracked):
     with _setting(tracked):
         expected = [(label, case, _outcomes(pytorch, [case], tracked)[0]) for label, case in cases]
         valid = [item for item in expected if not isinstance(item[2], Exception)]
+        verdict.counts["run compiled" if tracked else "run"] += len(expected)
         verdict.counts["raised by PyTorch"] += len(expected) - len(valid)
         for start in range(0, len(valid), BATCH):
             batch = valid[start : start + BATCH]

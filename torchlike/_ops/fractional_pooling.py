@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import rules
-from .define import Array, Check, Condition, op
+from .define import Array, op
 from .shapes import Shape
 from .xp import stop_gradient, xp
 
@@ -21,17 +21,11 @@ def _starts(samples: Any, size: int, kernel: int, count: int) -> Any:
             f"too large relative to input size {size}"
         )
     pace, steps = np.asarray((size - kernel) / max(count - 1, 1), samples.dtype), np.arange(count)
-    found = xp.floor((steps.astype(samples.dtype) + samples[..., None]) * pace) - xp.floor(samples[..., None] * pace)
-    return xp.where(steps == count - 1, size - kernel, found.astype("int64"))
+    found = xp.trunc((steps.astype(samples.dtype) + samples[..., None]) * pace) - xp.trunc(samples[..., None] * pace)
+    return xp.where(steps == count - 1, size - kernel, xp.clip(found.astype("int64"), 0, size - kernel))
 
 
-def _are_fractions(samples: Any) -> list[Condition]:
-    return [
-        Condition((samples >= 0) & (samples <= 1), RuntimeError, "_random_samples holds {}, not in [0, 1]", samples)
-    ]
-
-
-@op(dtype=rules.same_float, expose="none", heavy=True, check=Check(("samples",), _are_fractions))
+@op(dtype=rules.same_float, expose="none", heavy=True)
 def fractional_max_pool(input: Array, samples: Array, kernel_size: Shape, output_size: Shape) -> tuple[Array, Array]:
     """The maximum of each window of `(batch, channels, *sizes)`, and its index in the flattened map."""
     rank, (batch, channels, *sizes) = len(kernel_size), input.shape

@@ -47,12 +47,14 @@ class Adafactor(FusedOptimizer):
     def _record(self, update: Update, group: Group, params: list[Tensor], created: Created) -> None:
         # The state depends on a parameter's rank, and the default epsilon on its dtype.
         kinds: dict[tuple[bool, Any], list[Tensor]] = {}
+        places, new = {id(param): at for at, param in enumerate(params)}, Created()
         for param in params:
             kinds.setdefault((param.ndim > 1, param._dtype), []).append(param)
         for (factored, dtype), alike in kinds.items():
             least, floor = group["eps"]
             least = ml_dtypes.finfo(dtype._numpy).eps if least is None else least
-            super()._record(update, {**group, "eps": (least, floor), "factored": factored}, alike, created)
+            super()._record(update, {**group, "eps": (least, floor), "factored": factored}, alike, new)
+        created += sorted(new, key=lambda pair: places[id(pair[0])])
 
     def _settings(self, group: Group) -> tuple[Any, ...]:
         numbers = map(float, (group["lr"], group["beta2_decay"], *group["eps"], group["d"]))
@@ -92,8 +94,10 @@ class Muon(FusedOptimizer):
             params, lr=lr, weight_decay=weight_decay, momentum=momentum, nesterov=nesterov,
             ns_coefficients=ns_coefficients, eps=eps, ns_steps=ns_steps, adjust_lr_fn=adjust_lr_fn,
         )  # fmt: skip
-        for param in [param for group in self.param_groups for param in group["params"] if param.ndim != 2]:
-            raise ValueError(f"Muon only supports 2D parameters whereas we found a parameter with size: {param.shape}")
+        for group in self.param_groups:
+            for shape in (param.shape for param in group["params"]):
+                if len(shape) != 2:
+                    raise ValueError(f"Muon only supports 2D parameters whereas we found one with size: {shape}")
 
     def _settings(self, group: Group) -> tuple[Any, ...]:
         numbers = map(float, (group["lr"], group["momentum"], group["eps"]))
