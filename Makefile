@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-pretrained lint bench clean
+.PHONY: demo test test-pretrained coverage lint bench clean
 
 demo: $(VENV)/installed-demo
 	$(BIN)/python -m torchlike examples/digits_transfer.py
@@ -12,6 +12,11 @@ test: $(VENV)/installed-test
 
 test-pretrained: $(VENV)/installed-test
 	$(BIN)/python -m pytest -q -m pretrained tests/libraries
+
+# SWEEP passes arguments to tests/breadth/sweep.py. XLA's optimizer would take most of the time.
+coverage: $(VENV)/installed-test
+	PYTHONPATH=tests TORCHLIKE_CACHE_DIR= XLA_FLAGS=--xla_backend_optimization_level=0 \
+		$(BIN)/python -m breadth.sweep --page $(SWEEP)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

@@ -90,7 +90,6 @@ def _advance(scheduler, step):
 
 
 def _optimizer_case(entry, settings, schedulers, port):
-    torch = port.torch
     shapes = [(3, 4), (4, 2)] if entry.name == "Muon" else [(3, 4), (4,), (2, 3, 2), ()]
     weights = [port(pytorch.tensor(normal(*shape, seed=at))).requires_grad_() for at, shape in enumerate(shapes)]
     optimizer = port(entry.optim_cls)(weights, **port(settings))

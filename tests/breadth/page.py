@@ -32,13 +32,14 @@ make coverage                                       # every entry; rewrites this
 make coverage SWEEP="'linalg.*' --compiled all"     # some entries, with the gradients of every sample
 ```
 
-| | entries | pass | pass in part | differ | not implemented | samples | run forward | also compiled, with gradients |
+| | entries | pass | pass in part | differ | not implemented | samples | run forward | run compiled, with gradients |
 |---|---|---|---|---|---|---|---|---|
 {summary}
 
 An entry **passes** if every sample that was run matched. It **passes in part** if some matched and the rest were
 refused by name. Only the first counts as coverage. Names that exist only to be imported refuse every sample.
-The last three columns count the samples of the entries that are implemented.
+The last three columns count the samples of the entries that are implemented. Where fewer were run forward than exist,
+the run behind this page took a seeded part of the entries that are slowest to compile.
 
 ## Method
 
@@ -50,8 +51,8 @@ The last three columns count the samples of the entries that are implemented.
 - A layer is built on both libraries after the same seed, so its initial weights are compared too, and its state after
   the call. It runs in both modes if they differ.
 - An optimizer takes six compiled steps for each of its settings and schedulers in `optim_db`. Weights, losses, groups
-  and, except for LBFGS, state are compared. SparseAdam is left out. PyTorch ships no inputs for most schedulers, so each
-  runs 24 steps with settings of our own.
+  and, except for LBFGS, state are compared. SparseAdam is left out. PyTorch ships no inputs for most schedulers, so
+  each runs 24 steps with settings of our own.
 - Floats match within `rtol=1e-4, atol=1e-5`. A result that misses that still matches if it is no more than 8 times as
   far from PyTorch's float64 answer as PyTorch's own float32 result is.
 - Random ops are compared number for number after the same seed, with dropout as under `--exact-rng`.

@@ -41,6 +41,8 @@ def fractional_max_pool(input: Array, samples: Array, kernel_size: Shape, output
     flat = input.reshape(batch, channels, math.prod(sizes))
     corners = corners.reshape(batch, channels, math.prod(output_size))
     windows = xp.take_along_axis(flat[..., None], corners[..., None] + offsets, 2)
-    indices = corners + xp.asarray(offsets)[windows.argmax(-1)]
+    # The first maximum wins, or else the last NaN.
+    last_nan = xp.where(xp.isnan(windows), np.arange(len(offsets)), -1).max(-1)
+    indices = corners + xp.asarray(offsets)[xp.where(last_nan < 0, windows.argmax(-1), last_nan)]
     shape = (batch, channels, *output_size)
     return xp.take_along_axis(flat, indices, 2).reshape(shape), indices.reshape(shape)
