@@ -98,8 +98,13 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 
 @both()
-def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
+def tensor_split(input: Tensor, indices_or_sections: Any = None, dim: int = 0, **named: Any) -> tuple[Tensor, ...]:
     """A number of nearly equal pieces, or the pieces between the listed indices."""
+    for spelling in ("indices", "sections", "tensor_indices_or_sections"):
+        if indices_or_sections is None:
+            indices_or_sections = named.pop(spelling, None)
+    if named or indices_or_sections is None:
+        raise TypeError(f"tensor_split() takes either `indices` or `sections`, and `dim`, but got {list(named)}")
     dim = _dimension(input, dim, "tensor_split")
     total = input._layout.shape[dim]
     given = indices_or_sections.tolist() if isinstance(indices_or_sections, Tensor) else indices_or_sections

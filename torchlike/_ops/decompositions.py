@@ -11,7 +11,7 @@ from .define import Array, Check, Condition, Raw
 from .indexing import with_tangent_of
 from .matrices import LinAlgError, check_matrix, holds_vectors, matrix_op, mirrored
 from .products import product
-from .xp import stop_gradient, xp
+from .xp import on_host, stop_gradient, xp
 
 
 def _is_finite(A: Any) -> list[Condition]:
@@ -90,7 +90,7 @@ def _significant(A: Any, values: Any, atol: Any, rtol: Any) -> Any:
     """Which singular values count as more than zero."""
     if rtol is None:
         rtol = jnp.finfo(A.dtype).eps * max(A.shape[-2:]) * (1 if atol is None else atol <= 0)
-    cutoff = jnp.asarray(rtol)[..., None] * values.max(-1, keepdims=True, initial=0)
+    cutoff = xp.asarray(rtol)[..., None] * values.max(-1, keepdims=True, initial=0)
     return values > (cutoff if atol is None else jnp.maximum(cutoff, atol[..., None]))
 
 
@@ -122,14 +122,24 @@ def pinv(A: Array, atol: Raw | None, rtol: Raw | None, hermitian: bool) -> Array
     return _as_pseudoinverse(A, product(vh.mT.conj() * scales[..., None, :], u.mT.conj()))
 
 
-@matrix_op(check=_FINITE, name="linalg_lstsq")
+def _pseudoinverse_and_rank(A: Any, rtol: Any) -> tuple[Any, Any]:
+    if not on_host():
+        return pinv(A, None, rtol, False), matrix_rank(stop_gradient(A), rtol=rtol)
+    check_matrix("lstsq", A, square=False)
+    u, s, vh = xp.linalg.svd(A, full_matrices=False)
+    kept = _significant(A, s, None, rtol)
+    return (vh.mT.conj() / xp.where(kept, s, xp.inf)[..., None, :]) @ u.mT.conj(), kept.sum(-1)
+
+
+# Perspective transforms solve one of these for each image, in workers that cannot compile.
+@matrix_op(host=True, heavy=True, check=_FINITE, name="linalg_lstsq")
 def lstsq(A: Array, B: Array, rcond: Raw | None) -> tuple[Array, Array, Array]:
     """The smallest `X` that minimises the norm of `A @ X - B`, the squares of that norm by column, and the rank."""
-    inverse, vectors = pinv(A, None, rcond, False), holds_vectors(A, B)
+    (inverse, rank), vectors = _pseudoinverse_and_rank(A, rcond), holds_vectors(A, B)
     B = B[..., None] if vectors else B
     if A.shape[-2] != B.shape[-2]:
         raise RuntimeError("torch.linalg.lstsq: input.size(-2) should match other.size(-2)")
     solution = product(inverse, B)
     misses = product(A, solution) - B
     residuals = (misses * misses.conj()).real.sum(-2)
-    return solution[..., 0] if vectors else solution, residuals, matrix_rank(stop_gradient(A), rtol=rcond)
+    return solution[..., 0] if vectors else solution, residuals, rank

@@ -33,9 +33,9 @@ def _full_precision(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dtype
     return result
 
 
-def matrix_op(**options: Any) -> Callable[[Callable[..., Any]], Op]:
+def matrix_op(host: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Op]:
     """Define an op of `torchlike.linalg` that needs single or double precision."""
-    return op(dtype=_full_precision, expose="none", host=False, **options)
+    return op(dtype=_full_precision, expose="none", host=host, **options)
 
 
 def check_matrix(name: str, x: Any, square: bool = True) -> None:

@@ -80,7 +80,7 @@ def _check_batches(count: int, inner: int, found: Sequence[int]) -> None:
         )
 
 
-@_product_op()
+@_product_op(imaging=True)
 def bmm(input: Array, mat2: Array) -> Array:
     """The products of two equally long batches of matrices."""
     for name, batch in (("batch1", input), ("batch2", mat2)):

@@ -121,8 +121,9 @@ def _plan(op: Op, arguments: Sequence[Any]) -> tuple[Plan, list[Tensor], list[An
 
 
 def _is_one_image(tensor: Tensor) -> bool:
+    """Whether this is shaped like one image, `(1, channels, height, width)`, or its points, `(1, count, 3)`."""
     shape = tensor._layout.shape
-    return len(shape) == 4 and shape[0] == 1 and shape[1] <= _IMAGE_CHANNELS
+    return len(shape) in (3, 4) and shape[0] == 1 and shape[-3 if len(shape) == 4 else -1] <= _IMAGE_CHANNELS
 
 
 def call(op: Op, arguments: Sequence[Any]) -> Any:
