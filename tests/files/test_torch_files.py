@@ -272,6 +272,14 @@ def test_saving_keeps_links_and_permissions(tmp_path):
     assert sorted(tmp_path.iterdir()) == [target, link]
 
 
+def test_what_a_killed_save_left_is_removed_once_it_is_old(tmp_path):
+    old, recent, other = (tmp_path / f".{name}.partial" for name in ("a.pt.0123abcd", "a.pt.4567abcd", "b.pt.0123abcd"))
+    for path, modified in ((old, (0, 0)), (recent, None), (other, (0, 0))):
+        path.touch(), os.utime(path, modified)
+    torchlike.save(torchlike.zeros(2**22), tmp_path / "a.pt")
+    assert [path.exists() for path in (old, recent, other)] == [False, True, True]
+
+
 def test_misuse(tmp_path):
     path = tmp_path / "a.pt"
     torch.save(torch.ones(2).to_sparse(), path)

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import glob
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
+_ABANDONED_SECONDS = 3600
+# Listing a folder at every save would slow a script that writes many small files.
+_WORTH_SWEEPING_BYTES = 16 << 20
 
 
 def sync(path: Path) -> None:
@@ -31,6 +36,14 @@ def not_saved(code: int, path: Any) -> OSError:
     return OSError(code, f"{cause}. Nothing was saved, and what was there before is untouched", os.fspath(path))
 
 
+def _sweep(folder: Path, stem: str) -> None:
+    """Remove what killed saves to the same path left behind. A recent one may still be in another process's hands."""
+    with contextlib.suppress(OSError):
+        for path in folder.glob(f"{glob.escape(stem)}{'[0-9a-f]' * 8}.partial"):
+            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                path.unlink()
+
+
 @contextlib.contextmanager
 def replacing(path: Any) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` when the block ends, unless it fails."""
@@ -44,7 +57,8 @@ def replacing(path: Any) -> Iterator[BinaryIO]:
         raise RuntimeError(f"Parent directory {os.path.dirname(path) or target.parent} does not exist.")
     if target.exists() and not os.access(target, os.W_OK):
         raise not_saved(errno.EACCES, path)
-    partial = target.with_name(f".{target.name[:48]}.{secrets.token_hex(4)}.partial")
+    stem = f".{target.name[:48]}."
+    partial = target.with_name(f"{stem}{secrets.token_hex(4)}.partial")
     try:
         with open(partial, "xb") as file:
             if target.exists():
@@ -60,3 +74,5 @@ def replacing(path: Any) -> Iterator[BinaryIO]:
     finally:
         partial.unlink(missing_ok=True)
     sync(target.parent)
+    if target.stat().st_size >= _WORTH_SWEEPING_BYTES:
+        _sweep(target.parent, stem)
