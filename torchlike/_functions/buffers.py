@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import weakref
 import sys
 from typing import Any
 
@@ -13,6 +15,7 @@ from .._ops import dtypes
 from .._tensor.device import CPU, META, device
 from .._tensor.mirror import mirror_of
 from .._tensor.registry import function, method
+from .._tensor.storage import Storage
 from .._tensor.tensor import Tensor, from_array
 from .creation import from_numpy, tensor
 from .jax_arrays import from_jax, to_jax
@@ -62,7 +65,11 @@ class UntypedStorage:
             return cls()
         if not shared and nbytes > (size := os.path.getsize(filename)):
             raise RuntimeError(f"file <{filename}> size <{size}> is smaller than the required mapping size <{nbytes}>")
-        return cls._over(from_numpy(np.memmap(filename, np.uint8, "r+" if shared else "c", shape=(nbytes,))))
+        return (
+            cls._over(from_numpy(np.memmap(filename, np.uint8, "r+", shape=(nbytes,))))
+            if shared
+            else _FileBytes(filename, nbytes)
+        )
 
     def nbytes(self) -> int:
         """The number of bytes."""
@@ -93,7 +100,32 @@ class UntypedStorage:
     def __getitem__(self, index: int | slice) -> Any:
         """One byte, or a copy of a range of them. Weights read from a file this way do not stay tied to it."""
         found = _bytes(self._storage.contents())[index]
-        return self._over(from_array(found.copy())) if isinstance(index, slice) else int(found)
+        return UntypedStorage._over(from_array(found.copy())) if isinstance(index, slice) else int(found)
+
+
+class _FileBytes(UntypedStorage):
+    """A private mapping of a file. Slices are read and not mapped, or both they and the pages would take memory."""
+
+    def __init__(self, filename: Any, nbytes: int) -> None:
+        self._descriptor, self._nbytes, self.device = os.open(filename, os.O_RDONLY), nbytes, CPU
+        weakref.finalize(self, os.close, self._descriptor)
+
+    @functools.cached_property
+    def _storage(self) -> Storage:  # type: ignore[override]
+        with open(self._descriptor, "rb", closefd=False) as file:
+            return from_numpy(np.memmap(file, np.uint8, "c", shape=(self._nbytes,)))._storage
+
+    def __getitem__(self, index: int | slice) -> Any:
+        # Once it is mapped, it may have been written to.
+        if "_storage" in vars(self) or not isinstance(index, slice) or index.step or not hasattr(os, "preadv"):
+            return super().__getitem__(index)
+        span = range(self._nbytes)[index]
+        found, done = np.empty(len(span), np.uint8), 0
+        while done < len(span):
+            if not (count := os.preadv(self._descriptor, [found[done:].data], span.start + done)):
+                raise RuntimeError("The file behind this storage was truncated while it was being read.")
+            done += count
+        return UntypedStorage._over(from_array(found))
 
 
 @method()

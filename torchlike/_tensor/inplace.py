@@ -110,8 +110,8 @@ def _write(target: Tensor, source: Tensor) -> None:
 
 
 def _borrow(target: Tensor, source: Tensor) -> bool:
-    whole = target._layout is target._storage.layout and source._layout is source._storage.layout
-    if not (whole and target._storage.borrow(source._storage)):
+    covers = source._layout.contiguous and source._layout.numel == source._storage.aval.size
+    if not (covers and target._layout is target._storage.layout and target._storage.borrow(source._storage)):
         return False
     if target._counter is not None:
         target._counter[0] += 1

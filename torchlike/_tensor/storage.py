@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -91,12 +92,13 @@ class Storage:
 
         That is why loading a state dict does not hold the weights twice.
         """
-        array = source.contents()
-        owner = array.base if isinstance(array.base, np.ndarray) else array
-        if source.is_shared() or self.is_shared() or not owner.flags.owndata:
+        owner = array = source.contents()
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        if source.is_shared() or self.is_shared() or isinstance(owner, memoryview | mmap.mmap):
             return False
         source.pinned()
-        self.replace(array)
+        self.replace(array.reshape(self.aval.shape))
         self.pinned()
         return True
 
