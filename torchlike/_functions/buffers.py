@@ -117,7 +117,12 @@ class _FileBytes(UntypedStorage):
 
     def __getitem__(self, index: int | slice) -> Any:
         # Once it is mapped, it may have been written to.
-        if "_storage" in vars(self) or not isinstance(index, slice) or index.step or not hasattr(os, "preadv"):
+        if (
+            "_storage" in vars(self)
+            or not isinstance(index, slice)
+            or index.step not in (None, 1)
+            or not hasattr(os, "preadv")
+        ):
             return super().__getitem__(index)
         span = range(self._nbytes)[index]
         found, done = np.empty(len(span), np.uint8), 0
