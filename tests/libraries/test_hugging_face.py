@@ -1,0 +1,61 @@
+"""Unmodified transformers, accelerate and peft, against the same code under PyTorch."""
+
+import json
+import os
+import site
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[2]
+CASES = Path(__file__).with_name("hugging_face_cases.py")
+
+
+def observe(library, suite, folder, cases):
+    """Run the cases where one library cannot be found: PyTorch under torchlike, and torchvision under PyTorch.
+
+    torchvision fails to import beside a build of PyTorch other than its own, and transformers then fails too.
+    """
+    hidden, launcher = ("torchvision", []) if library == "torch" else ("torch", ["-m", "torchlike"])
+    packages = folder / f"without-{hidden}"
+    packages.mkdir()
+    installed = {entry.name: entry for place in site.getsitepackages() for entry in Path(place).glob("*")}
+    for name, entry in installed.items():
+        if name.partition("-")[0] != hidden:
+            (packages / name).symlink_to(entry)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(packages)])}
+    command = [sys.executable, "-S", *launcher, CASES, suite, folder, *cases]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=3000, check=False)
+    assert done.returncode == 0, done.stderr
+    seen = json.loads((folder / library / "seen.json").read_text())
+    assert seen and not (errors := [case["error"] for case in seen.values() if "error" in case]), "\n".join(errors)
+    return seen
+
+
+def compare(suite, folder, cases=()):
+    ours, theirs = (observe(library, suite, folder, cases) for library in ("torchlike", "torch"))
+    assert ours.keys() == theirs.keys()
+    for case, got in ours.items():
+        want = theirs[case]
+        if case != "trainer":
+            compiles, executions = got.pop("work")
+            # T5 looks up its frozen embedding twice, which is taken for a loop of inference and cut.
+            assert compiles == 0 and executions <= (2 if case == "t5" else 1), case
+            np.testing.assert_allclose(want["reloaded"], got["logits"], rtol=1e-3, atol=1e-3, err_msg=case)
+        for name, values in got.items():
+            tolerance = 1e-3 if name == "logits" else 0
+            np.testing.assert_allclose(values, want[name], rtol=tolerance, atol=1e-3, err_msg=f"{case}: {name}")
+        assert len(set(got["losses"])) > len(got["losses"]) // 2, f"{case} did not train"
+
+
+def test_tiny_models_match_pytorch(tmp_path):
+    compare("tiny", tmp_path)
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("case", ["bert", "distilbert", "gpt2", "t5", "vit", "llama", "lora", "trainer"])
+def test_pretrained_models_match_pytorch(case, tmp_path):
+    compare("pretrained", tmp_path, [case])
