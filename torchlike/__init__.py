@@ -25,6 +25,7 @@ from . import (
 from ._diagnostics.summary import summary
 from ._engine.disk import set_cache_dir
 from ._engine.memory import OutOfMemoryError
+from ._engine.padding.history import set_padding
 from ._engine.recompiles import RecompileWarning
 from ._engine.stats import stats
 from ._files.jobs.checkpointer import Checkpointer

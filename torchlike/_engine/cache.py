@@ -10,6 +10,7 @@ from typing import Any
 
 from . import recompiles
 from .graph import Graph
+from .padding.history import Sizes
 from .program import Program
 from .stats import COUNTS
 
@@ -25,14 +26,15 @@ _RECURS_WITHIN = 8
 
 
 @dataclass
-class _Entry:
+class Entry:
     """The programs of one structure, by their outputs and dead inputs."""
 
+    sizes: Sizes | None
     variants: dict[Any, Program] = field(default_factory=dict)
     last_run: float = -math.inf
 
 
-_programs: dict[tuple[Any, ...], _Entry] = {}
+_programs: dict[tuple[Any, ...], Entry] = {}
 _runs = itertools.count()
 _lock = threading.Lock()
 # Threads that run the same loop wait for one compile.
@@ -48,15 +50,20 @@ def _serves(program: Program, graph: Graph) -> bool:
     return waste <= max(_SPARE_BYTES, _SPARE_SHARE * sum(written.values()))
 
 
-def program_for(graph: Graph) -> Program | None:
-    """A program that computes the graph's outputs, compiled now if need be. None if it would not be used again."""
-    run = next(_runs)
+def entry_for(graph: Graph, padded: bool = False) -> Entry:
+    """What is known about the graph's structure. One that is `padded` already has no `sizes`."""
     with _lock:
         entry = _programs.get(graph.structure)
         if entry is None:
             if len(_programs) >= MAX_STRUCTURES:
                 del _programs[min(_programs.items(), key=lambda item: item[1].last_run)[0]]
-            entry = _programs[graph.structure] = _Entry()
+            entry = _programs[graph.structure] = Entry(None if padded else Sizes(graph))
+    return entry
+
+
+def program_for(graph: Graph, entry: Entry) -> Program | None:
+    """A program that computes the graph's outputs, compiled now if need be. None if it would not be used again."""
+    run = next(_runs)
     recurs, entry.last_run = run - entry.last_run <= _RECURS_WITHIN, run
     key = (tuple(graph.outputs), graph.dead)
     program = entry.variants.get(key)
@@ -64,7 +71,7 @@ def program_for(graph: Graph) -> Program | None:
         with _compiling:
             program = next((other for other in entry.variants.values() if _serves(other, graph)), None)
             if program is None:
-                if recompiles.note_miss(graph, run) and not recurs:
+                if entry.sizes is not None and recompiles.note_miss(graph, run, entry.sizes.obstacle) and not recurs:
                     return None
                 program = Program(graph)
                 COUNTS["compiles"] += 1

@@ -11,8 +11,9 @@ import jax
 import numpy as np
 
 from . import stepwise
-from .cache import program_for
+from .cache import Entry, entry_for, program_for
 from .graph import Graph
+from .padding.stored import Padded
 from .stats import COUNTS
 
 # The largest array, in elements, that a graph of light kernels may touch and still run on the host.
@@ -79,8 +80,26 @@ def prepare(graph: Graph) -> Callable[[], None]:
         )
     if _forked or _suits_host(graph):
         return _compute_on_host(graph)
+    entry = entry_for(graph)
+    rewritten = entry.sizes and entry.sizes.padded(graph)
+    if not rewritten:
+        return _prepare_program(graph, entry)
+    rewrite, padded = rewritten
+    run = _prepare_program(padded, entry_for(padded, padded=True))
+
+    def commit() -> None:
+        run()
+        rewrite.fill(graph, padded)
+
+    return commit
+
+
+def _prepare_program(graph: Graph, entry: Entry) -> Callable[[], None]:
+    for cell in graph.inputs:
+        if type(cell.data) is Padded:
+            cell.data = np.asarray(cell.data)
     with jax.enable_x64(True):
-        program = program_for(graph)
+        program = program_for(graph, entry)
         _upload(graph)
         if program is None:
             stepwise.compile_kernels(graph)

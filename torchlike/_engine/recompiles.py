@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType
 
@@ -36,7 +37,7 @@ class RecompileWarning(UserWarning):
     """One line of the program has needed many different compiled programs."""
 
 
-def _cause(before: list[Kernel], now: list[Kernel]) -> str:
+def _cause(before: list[Kernel], now: list[Kernel], obstacle: str) -> str:
     for old, new in zip(before, now, strict=False):
         if old is new:
             continue
@@ -48,7 +49,7 @@ def _cause(before: list[Kernel], now: list[Kernel]) -> str:
             change = f"from {first} to {second}" if first else f"from {len(was)} to {len(is_now)} tensors"
             return (
                 f"a shape or dtype changed: `{new.name}` at {new.origin} went {change}. "
-                "Pad or bucket the inputs so that a few shapes recur."
+                f"{obstacle and obstacle + ' '}Pad or bucket the inputs so that a few shapes recur."
             )
         return f"a constant argument of `{new.name}` at {new.origin} changed. Pass it as a tensor if it must vary."
     if len(before) != len(now):
@@ -56,10 +57,11 @@ def _cause(before: list[Kernel], now: list[Kernel]) -> str:
     return "the same ops were connected differently, or different results were kept."
 
 
-def note_miss(graph: Graph, run: int) -> bool:
+def note_miss(graph: Graph, run: int, obstacle: Callable[[], str]) -> bool:
     """Count a miss against the user's line, and warn once for each function whose lines miss too often.
 
     Returns whether that line keeps arranging familiar kernels in new ways, as random teacher forcing does.
+    `obstacle()` says why the graph was not padded.
     """
     line = user_line()
     kernels = [step[0] for step in graph.steps]
@@ -75,5 +77,5 @@ def note_miss(graph: Graph, run: int) -> bool:
     if line.code not in _warned:
         _warned.add(line.code)
         message = f"The loop at {line} keeps recompiling ({len(misses.runs)} times lately), because "
-        warn(message + _cause(before, kernels), RecompileWarning)
+        warn(message + _cause(before, kernels, obstacle()), RecompileWarning)
     return familiar and run - misses.runs[-MISSES_BEFORE_WARNING] < RESTLESS_RUNS

@@ -13,6 +13,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+from jax.core import max_dim
+from jax.export import is_symbolic_dim
 
 from .shapes import Shape
 from .windows import Slide, padded, patches, patches_of_positions, taps
@@ -107,8 +109,10 @@ def _in_chunks(convolve: Callable[[Any, Sequence[Slide]], Any], x: Any, slides: 
         return convolve(*_settled(samples, slides))
 
     batch = x.shape[0]
+    if any(is_symbolic_dim(s.size) for s in slides):
+        return chunk(x)
     fitting = max(CHUNK_ELEMENTS // max(_column_elements(x.shape[1], slides), 1), 1)
-    if batch <= fitting:
+    if max_dim(batch, fitting) == fitting:
         return chunk(x)
     size = next(size for size in range(fitting, 0, -1) if batch % size == 0)
     result = jax.lax.map(jax.checkpoint(chunk, prevent_cse=False), x.reshape(-1, size, *x.shape[1:]))
@@ -133,7 +137,7 @@ def shifted_sum(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> An
 
     def total(samples: Any, unpadded: Sequence[Slide]) -> Any:
         terms = [seen * scales[:, :, tap] for tap, seen in enumerate(taps(samples[:, :, None], 3, unpadded))]
-        return functools.reduce(operator.add, terms).reshape(len(samples), filters, *[s.steps for s in slides])
+        return functools.reduce(operator.add, terms).reshape(samples.shape[0], filters, *[s.steps for s in slides])
 
     return _in_chunks(total, x, slides)
 
@@ -148,6 +152,8 @@ def choose(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> Lowerin
         return native
     if groups > 1 and weight_shape[1] == 1:
         return shifted_sum
+    if any(is_symbolic_dim(s.size) for s in slides):
+        return matrix_product
     columns = _column_elements(weight_shape[1] * groups, slides)
     small_map, tiles = math.prod(s.steps for s in slides) <= SMALL_MAP, all(s.tiles for s in slides)
     if small_map and (tiles or math.prod(weight_shape) > SMALL_WEIGHT):

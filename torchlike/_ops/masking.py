@@ -31,7 +31,10 @@ def _seeded(seed: Array) -> Array:
 
 
 def _places(shape: Sequence[int]) -> Array:
-    return lax.iota(jnp.uint32, math.prod(shape)).reshape(shape)
+    """Each element's row-major position. Built from the sizes, it stays the true one in a padded program."""
+    steps = [jnp.asarray(math.prod(shape[dim + 1 :])).astype(jnp.uint32) for dim in range(len(shape))]
+    terms = [lax.broadcasted_iota(jnp.uint32, shape, dim) * step for dim, step in enumerate(steps)]
+    return sum(terms, jnp.zeros(shape, jnp.uint32))
 
 
 def _bits(key: Array, bit_width: int, shape: Sequence[int]) -> Array:
@@ -56,7 +59,7 @@ _HASHED_POSITIONS = define_prng_impl(
 def random_mask(seed: Raw, count: Raw, p: Raw, shape: tuple[int, ...]) -> Array:
     """Booleans that are false with probability `p`: the mask that follows `count` others after a seed."""
     key = jax.random.fold_in(jax.random.key(seed, impl=_HASHED_POSITIONS), count.astype(jnp.uint32))
-    return jax.random.bits(key, shape, jnp.uint32) >> 1 >= (p * 2.0**31).astype(jnp.uint32)
+    return _bits(jax.random.key_data(key), 32, shape) >> 1 >= (p * 2.0**31).astype(jnp.uint32)
 
 
 @op(dtype=rules.first, expose="none", pointwise=True, grad_name="MulBackward0")

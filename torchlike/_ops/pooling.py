@@ -74,30 +74,36 @@ def _slides(
 
 def _block_max(x: Any, dim: int, positions: np.ndarray) -> tuple[Any, Any]:
     """The maximum over each row of a table of positions."""
-    blocks = gathered(x, dim, positions)
-    missing, last = blocks != blocks, positions.shape[1] - 1
-    tap = xp.where(missing.any(dim + 1), last - xp.flip(missing, dim + 1).argmax(dim + 1), blocks.argmax(dim + 1))
-    best = xp.take_along_axis(blocks, xp.expand_dims(tap, dim + 1), dim + 1).squeeze(dim + 1)
+    best, tap = (found.squeeze(dim + 1) for found in _whole_max(gathered(x, dim, positions), dim + 1))
     return best, xp.asarray(positions)[along(np.arange(len(positions)), dim, x.ndim), tap]
+
+
+def _whole_max(x: Any, dim: int) -> tuple[Any, Any]:
+    """The maximum over a whole dimension, whose size need not be known."""
+    missing, last = x != x, x.shape[dim] - 1
+    at = xp.where(missing.any(dim), last - xp.flip(missing, dim).argmax(dim), x.argmax(dim))
+    return xp.take_along_axis(x, at := xp.expand_dims(at, dim), dim), at
 
 
 def _sliding_max(x: Any, dim: int, slide: Slide) -> tuple[Any, Any]:
     """As in PyTorch, the first maximum wins, or else the last NaN. The gradient is selects and pads, no scatter."""
-    positions, inside = slide.positions(), slide.inside()
-    opening = inside.argmax(1)
+    if slide.spans_all:
+        return _whole_max(x, dim)
     if slide.kernel > _MAX_UNROLLED_TAPS:
         # In place of padding, a window reads its first or last real element again.
-        low = positions[:, :1] + opening[:, None] * slide.dilation
+        positions, inside = slide.positions(), slide.inside()
+        low = positions[:, :1] + inside.argmax(1)[:, None] * slide.dilation
         return _block_max(x, dim, positions.clip(low, low + (inside.sum(1, keepdims=True) - 1) * slide.dilation))
     best, *others = taps(x, dim, [slide], np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf)
     offset = xp.zeros(best.shape, np.int64)
+    starts = along(xp.arange(slide.steps, dtype=np.int64) * slide.stride - slide.before, dim, x.ndim)
     for tap, seen in enumerate(others, 1):
         wins = (seen > best) | (seen != seen)
-        if tap in opening:
+        if (tap - 1) * slide.dilation < slide.before:
             # A window's first real element beats the padding before it, even at -inf.
-            wins = wins | along(opening == tap, dim, x.ndim)
+            wins = wins | ((starts + (tap - 1) * slide.dilation < 0) & (starts + tap * slide.dilation >= 0))
         best, offset = xp.where(wins, seen, best), xp.where(wins, tap * slide.dilation, offset)
-    return best, offset + along(positions[:, 0], dim, x.ndim)
+    return best, offset + starts
 
 
 def _maxima(input: Any, reducers: dict[int, Reducer], return_indices: bool) -> Any:
@@ -128,6 +134,8 @@ def max_pool(
 
 
 def _sliding_sum(x: Any, dim: int, slide: Slide) -> Any:
+    if slide.spans_all:
+        return x.sum(dim, keepdims=True)
     if slide.kernel <= _MAX_UNROLLED_TAPS:
         return functools.reduce(operator.add, taps(x, dim, [slide]))
     if slide.tiles or on_host():
@@ -157,10 +165,13 @@ def avg_pool(
     total, divisor = input, np.ones((), input.dtype)
     for dim, slide in _slides(name, input, kernel_size, stride, padding, 1, ceil_mode, rank).items():
         total = _sliding_sum(total, dim, slide)
+        if slide.after == slide.before and (count_include_pad or not slide.before):
+            divisor = divisor * xp.asarray(slide.kernel, input.dtype)
+            continue
         # The overhang that `ceil_mode` adds never counts.
         counts = (slide.positions() < slide.size + slide.before if count_include_pad else slide.inside()).sum(1)
         divisor = divisor * along(counts[:1] if counts.min() == counts.max() else counts, dim, input.ndim)
-    divisor = np.asarray(divisor_override or divisor, input.dtype)
+    divisor = xp.asarray(divisor_override or divisor, input.dtype)
     return total / divisor if input.dtype.kind == "f" else (total - xp.fmod(total, divisor)) // divisor
 
 
@@ -195,7 +206,9 @@ def _bins(name: str, input: Any, output_size: Any, rank: int) -> dict[int, tuple
 @op(dtype=rules.same_float, expose="none", heavy=True, grad_name="AdaptiveAvgPool2DBackward0")
 def adaptive_avg_pool(input: Array, output_size: Any, rank: int) -> Array:
     """The mean of each of `output_size` bins that together cover the map."""
-    if output_size in (1, (1,) * rank) and input.ndim >= rank > 1:
+    if output_size in (1, (1,) * rank) and input.ndim >= rank:
+        if rank == 1:
+            _check_input("adaptive_avg_pool1d", input, rank)
         return input.mean(tuple(range(-rank, 0)), keepdims=True)
     for dim, (positions, real) in _bins(f"adaptive_avg_pool{rank}d", input, output_size, rank).items():
         blocks = gathered(input, dim, positions)
@@ -208,6 +221,9 @@ def adaptive_avg_pool(input: Array, output_size: Any, rank: int) -> Array:
 @op(dtype=rules.same_float, expose="none", heavy=True, residuals=True, grad_name="AdaptiveMaxPool2DBackward0")
 def adaptive_max_pool(input: Array, output_size: Any, return_indices: bool, rank: int) -> Array:
     """The maximum of each of `output_size` bins, and on request its index in the flattened map."""
+    if output_size in (1, (1,) * rank):
+        _check_input(f"adaptive_max_pool{rank}d", input, rank)
+        return _maxima(input, dict.fromkeys(range(input.ndim - rank, input.ndim), _whole_max), return_indices)
     bins = _bins(f"adaptive_max_pool{rank}d", input, output_size, rank)
     reducers: dict[int, Reducer] = {dim: functools.partial(_block_max, positions=at) for dim, (at, _) in bins.items()}
     return _maxima(input, reducers, return_indices)

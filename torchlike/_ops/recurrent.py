@@ -166,6 +166,6 @@ def rnn_cell(input: Array, start: Arrays, weights: Arrays, kind: str) -> Arrays:
     if input.shape[-1] != weight_ih.shape[1]:
         raise RuntimeError(f"input has inconsistent input_size: got {input.shape[-1]} expected {weight_ih.shape[1]}")
     rows = jnp.atleast_2d(input)
-    state = _start(kind, tuple(map(jnp.atleast_2d, start)), len(rows), weight_hh)
+    state = _start(kind, tuple(map(jnp.atleast_2d, start)), rows.shape[0], weight_hh)
     gates = _drive(kind, rows, weight_ih, bias_ih, bias_hh) + _widened(kind, _project(state[0], weight_hh))
     return [part if input.ndim == 2 else part[0] for part in _ADVANCE[kind](gates, state)]

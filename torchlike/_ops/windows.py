@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.export import is_symbolic_dim
 
 from .shapes import Shape
 from .xp import on_host, xp
@@ -41,6 +42,11 @@ class Slide(NamedTuple):
         """Whether the windows lie end to end, so that a reshape separates them."""
         return self.reach == self.kernel and (self.stride == self.kernel or self.steps == 1)
 
+    @property
+    def spans_all(self) -> bool:
+        """Whether there is one window, and it is the whole dimension."""
+        return (self.kernel, self.dilation, self.before, self.steps) == (self.size, 1, 0, 1)
+
     def positions(self) -> np.ndarray:
         """The index that each tap of each window reads, as (steps, kernel). Padding is out of range."""
         return np.arange(self.steps)[:, None] * self.stride + np.arange(self.kernel) * self.dilation - self.before
@@ -52,6 +58,8 @@ class Slide(NamedTuple):
 
     def trimmed(self) -> tuple[Slide, slice]:
         """The same windows without the taps at either end that only ever see padding, and the taps that are left."""
+        if is_symbolic_dim(self.size):
+            return self, slice(None)
         live = np.asarray(self.inside().any(0))
         first, last = int(live.argmax()), int(live[::-1].argmax())
         before, after = self.before - first * self.dilation, self.after - last * self.dilation
@@ -62,7 +70,7 @@ class Slide(NamedTuple):
 def per_dim(caller: str, name: str, given: Any, rank: int) -> Shape:
     """An argument that is one int for all spatial dimensions or one for each, as one for each."""
     values = tuple(given) if isinstance(given, (tuple, list)) else (given,)
-    if any(type(value) is not int for value in values):
+    if any(type(value) is not int and not is_symbolic_dim(value) for value in values):
         raise TypeError(f"{caller}(): argument '{name}' must be tuple of ints, not {given!r}")
     if len(values) not in (1, rank):
         raise RuntimeError(
@@ -108,7 +116,8 @@ def _sliced(x: Any, slices: Sequence[slice]) -> Any:
         return x[tuple(slices)]
     # Spelt out, so that the gradient is certain to be a pad and not a scatter.
     pairs = zip([*slices, *[slice(None)] * (x.ndim - len(slices))], x.shape, strict=True)
-    starts, limits, strides = zip(*[part.indices(size) for part, size in pairs], strict=True)
+    bounds = [(0, size, 1) if part.step is None else (part.start, part.stop, part.step) for part, size in pairs]
+    starts, limits, strides = zip(*bounds, strict=True)
     return jax.lax.slice(x, starts, limits, strides)
 
 

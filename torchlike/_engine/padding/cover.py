@@ -1,0 +1,262 @@
+"""One padded form of a graph, and the sizes that it can stand in for."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Container, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax.export import is_symbolic_dim
+
+from ..graph import Graph, Instruction, instructions
+from ..kernel import Kernel
+from ..recipe import Recipe
+from ..value import Aval, Value, aval_of
+from . import index_rules  # noqa: F401  (registers its rules)
+from .arrays import Frame, plain
+from .formulas import VARIABLES, Column, Refusal, Sizes, Unexplained, calculator, independent, symbol, varies
+from .rules import evaluate
+from .stored import Padded, padded_to
+
+Ranges = tuple[tuple[int, int], ...]
+
+# An output that is at most this much longer than an input along one axis may be that input's next value.
+_MAX_GROWTH = 8
+
+
+def _kernel_sizes(kernel: Kernel) -> list[Any]:
+    return [*kernel.recipe.sizes, *[size for aval in (*kernel.inputs, *kernel.outputs) for size in aval.shape]]
+
+
+def sizes_of(code: Sequence[Instruction]) -> tuple[int, ...]:
+    """Every size in a graph: for each kernel, those of its recipe, its inputs and its outputs."""
+    known = functools.cache(_kernel_sizes)
+    return tuple([size for instruction in code for size in known(instruction.kernel)])
+
+
+def input_places(code: Sequence[Instruction], slots: Container[int] = range(-(2**31), 0)) -> Iterator[int]:
+    """Where `sizes_of` has the shapes of the graph's own inputs, or of some of them."""
+    at = 0
+    for kernel, sources, _, _ in code:
+        place = at + len(kernel.recipe.sizes)
+        for aval, slot in zip(kernel.inputs, sources, strict=True):
+            yield from range(place, place + len(aval.shape)) if slot in slots else ()
+            place += len(aval.shape)
+        at += len(_kernel_sizes(kernel))
+
+
+def first_variables(code: Sequence[Instruction], samples: Sequence[Sequence[int]]) -> list[Column]:
+    """The independent sizes of the graph's inputs."""
+    return independent([tuple(sample[at] for sample in samples) for at in input_places(code)])
+
+
+class Pattern(NamedTuple):
+    """`formulas[layout[i]]` gives entry `i` of `sizes_of`. The variables are the entries at `places`."""
+
+    places: tuple[int, ...]
+    formulas: tuple[str, ...]
+    layout: tuple[int, ...]
+
+    def variables(self, sizes: Sequence[int]) -> tuple[int, ...] | None:
+        """The values of the variables, if these sizes follow the pattern."""
+        values = tuple(sizes[at] for at in self.places)
+        found = calculator(self.formulas)(*values)
+        return values if all(found[at] == size for at, size in zip(self.layout, sizes, strict=True)) else None
+
+
+class Cover(NamedTuple):
+    """A pattern, compiled with its variables at `tops`. It is right within `ranges`, while the `inner` sizes fit."""
+
+    pattern: Pattern
+    ranges: Ranges
+    tops: tuple[int, ...]
+    inner: tuple[str, ...]
+
+    def holds(self, values: Sequence[int]) -> bool:
+        """Whether the padded program is right for these values of the variables."""
+        if not all(low <= value <= high for value, (low, high) in zip(values, self.ranges, strict=True)):
+            return False
+        inner = calculator(self.inner)
+        return all(0 < size <= top for size, top in zip(inner(*values), inner(*self.tops), strict=True))
+
+
+def _padded_aval(aval: Aval, sizes: Iterator[int]) -> Aval:
+    return aval_of(tuple([next(sizes) for _ in aval.shape]), aval.dtype)
+
+
+def _sizes_aval(count: int) -> Aval:
+    return aval_of((count,), np.dtype("int32"))
+
+
+class _PaddedKernels:
+    """Kernels for padded arrays. Each takes the true values of the variables as its last input."""
+
+    def __init__(self, ranges: Ranges, tops: tuple[int, ...]) -> None:
+        self.ranges, self.tops = ranges, tops
+        self.inner: set[str] = set()
+        self._made: dict[Any, Kernel] = {}
+
+    def symbolic(self, kernel: Kernel, formulas: Sequence[str]) -> Kernel:
+        """The kernel with symbolic sizes. `formulas` starts with those of its recipe."""
+        return kernel.recipe.resized([symbol(formula, self.ranges) for formula in formulas]).make()
+
+    def padded(self, kernel: Kernel, formulas: tuple[str, ...]) -> Kernel:
+        """The padded kernel, given a formula for each of `_kernel_sizes`. It is traced only when a program needs it."""
+        key = kernel.recipe.family, formulas
+        if key in self._made:
+            return self._made[key]
+
+        def function(*arguments: Any) -> list[Any]:
+            count = len(kernel.inputs)
+            frame = Frame(self.tops, list(arguments[count]))
+            traced = self.symbolic(kernel, formulas[: len(kernel.recipe.sizes)]).trace()
+            given = [*arguments[:count], *arguments[count + 1 :]]
+            parts = [plain(array, aval.shape) for array, aval in zip(given, traced.in_avals, strict=True)]
+            results = [frame.compact(part).array for part in evaluate(frame, traced, parts)]
+            self.inner |= frame.seen
+            return results
+
+        sizes = iter(calculator(formulas)(*self.tops)[len(kernel.recipe.sizes) :])
+        inputs, outputs = ([_padded_aval(aval, sizes) for aval in avals] for avals in (kernel.inputs, kernel.outputs))
+        recipe = Recipe("padded", self.padded, *key, self.ranges, self.tops)
+        inputs.append(_sizes_aval(len(self.tops)))
+        return self._made.setdefault(key, Kernel(kernel.name, function, inputs, kernel.numbers, outputs, recipe=recipe))
+
+
+def _explained(kernel: Kernel, columns: Sequence[Column], sizes: Sizes, kernels: _PaddedKernels) -> tuple[str, ...]:
+    """A formula for each of a kernel's sizes. Those of its results follow from tracing it with symbolic ones."""
+    count = len(kernel.recipe.sizes)
+    symbolic = kernels.symbolic(kernel, [str(sizes.explain(column)) for column in columns[:count]])
+    ranks = [[(len(x.shape), x.dtype) for x in (*one.inputs, *one.outputs)] for one in (kernel, symbolic)]
+    found = _kernel_sizes(symbolic)[len(symbolic.recipe.sizes) :]
+    if ranks[0] != ranks[1]:
+        raise Refusal("what it keeps for backward depends on the sizes")
+    for column, size in zip(columns[count:], found, strict=True):
+        if is_symbolic_dim(size) and varies(column):
+            sizes.known.setdefault(column, size)
+        if sizes.explain(column) != size:
+            raise Refusal("its sizes follow no one pattern")
+    return tuple(str(sizes.explain(column)) for column in columns)
+
+
+def _fitted(code: Sequence[Instruction], columns: Sequence[Column], chosen: Sequence[Column], kernels: _PaddedKernels) -> Cover:
+    sizes, formulas = Sizes(), []
+    sizes.known.update((column, symbol(name, kernels.ranges)) for column, name in zip(chosen, VARIABLES, strict=False))
+    done: dict[Any, tuple[str, ...]] = {}
+    for kernel, *_ in code:
+        own = tuple(columns[len(formulas) : len(formulas) + len(_kernel_sizes(kernel))])
+        if not any(map(varies, own)):
+            done[kernel, own] = tuple(str(column[0]) for column in own)
+        elif (kernel, own) not in done:
+            try:
+                done[kernel, own] = _explained(kernel, own, sizes, kernels)
+                kernels.padded(kernel, done[kernel, own]).trace()
+            except Unexplained:
+                raise
+            except Exception as error:
+                reason = str(error) if type(error) is Refusal else "it needs to know its sizes when it is compiled"
+                raise Refusal(f"`{kernel.name}` at {kernel.origin} prevents it: {reason}") from error
+        formulas += done[kernel, own]
+    index = {formula: at for at, formula in enumerate(dict.fromkeys(formulas))}
+    pattern = Pattern(tuple(map(columns.index, chosen)), tuple(index), tuple(index[formula] for formula in formulas))
+    return Cover(pattern, kernels.ranges, kernels.tops, tuple(sorted(kernels.inner)))
+
+
+def _is_undecided(error: BaseException | None) -> bool:
+    """Whether an op compared a size with something that the range of its variable straddles."""
+    return error is not None and "Symbolic dimension comparison" in str(error)
+
+
+def fit(code: Sequence[Instruction], samples: Sequence[Sequence[int]], top_of: Any) -> Cover:
+    """A cover for the last of these `sizes_of`. `top_of(column, columns)` gives the padded value of a variable."""
+    columns, chosen = list(zip(*samples, strict=True)), first_variables(code, samples)
+    while True:
+        tops = tuple(top_of(column, chosen) for column in chosen)
+        # Ops check their sizes, as a convolution does against its kernel. The sizes seen have passed those checks.
+        attempts = [
+            tuple((2, top) for top in tops),
+            tuple((min(*column, 8), top) for column, top in zip(chosen, tops, strict=True)),
+            tuple((min(column), top) for column, top in zip(chosen, tops, strict=True)),
+            tuple((min(column), min(max(column), top)) for column, top in zip(chosen, tops, strict=True)),
+        ]
+        try:
+            for ranges in dict.fromkeys(attempts):
+                try:
+                    return _fitted(code, columns, chosen, _PaddedKernels(ranges, tops))
+                except Refusal as refusal:
+                    if ranges == attempts[-1] or not _is_undecided(refusal.__cause__):
+                        raise
+        except Unexplained as error:
+            before, chosen = chosen, independent([*chosen, error.args[0]])
+            if chosen == before:
+                raise Refusal("the sizes follow no one pattern") from None
+
+
+@functools.cache
+def _cropper(given: Aval, wanted: Aval) -> Kernel:
+    recipe = Recipe("crop", _cropper, given, wanted)
+    return Kernel("crop", lambda x: [x[tuple(map(slice, wanted.shape))]], [given], (), [wanted], recipe=recipe)
+
+
+def _grown_from(aval: Aval, outputs: Sequence[Aval]) -> Aval:
+    """The type of an output that may come back as an input of this type, as a key-value cache does, or this type."""
+    for other in outputs:
+        if other.dtype == aval.dtype and len(other.shape) == len(aval.shape):
+            changes = [new - old for new, old in zip(other.shape, aval.shape, strict=True) if new != old]
+            if len(changes) == 1 and 0 < changes[0] <= _MAX_GROWTH:
+                return other
+    return aval
+
+
+class Rewrite:
+    """A cover as a structure, to which the cells of any graph that it covers can be attached."""
+
+    def __init__(self, cover: Cover, graph: Graph) -> None:
+        pattern, kernels = cover.pattern, _PaddedKernels(cover.ranges, cover.tops)
+        remaining, code = (pattern.formulas[at] for at in pattern.layout), []
+        for kernel, sources, *_ in instructions(graph.structure):
+            formulas = tuple(next(remaining) for _ in _kernel_sizes(kernel))
+            if all(formula.isdigit() for formula in formulas):
+                code.append((kernel, sources))
+            else:
+                code.append((kernels.padded(kernel, formulas), (*sources, ~len(graph.inputs))))
+        self._results = [aval for kernel, _ in code for aval in kernel.outputs]
+        wanted = {~slot: aval for kernel, sources in code for slot, aval in zip(sources, kernel.inputs, strict=True)}
+        self._inputs = [wanted[at] for at in range(len(graph.inputs))]
+
+        # Taking such an input as it was left spares a trip through the host at every step.
+        outputs = list(dict.fromkeys(self._results[slot] for slot in graph.outputs))
+        changing = {~slot for kernel, sources in code if kernel.recipe.label == "padded" for slot in sources}
+        structure: list[Any] = []
+        cropped: dict[int, int] = {}
+        for at, aval in enumerate(self._inputs):
+            if at in changing and aval not in outputs and (grown := _grown_from(aval, outputs)) is not aval:
+                self._inputs[at], cropped[~at] = grown, len(cropped)
+                structure += [_cropper(grown, aval), ~at]
+        self._shift = len(cropped)
+        for kernel, sources in code:
+            structure += [kernel, *[slot + self._shift if slot >= 0 else cropped.get(slot, slot) for slot in sources]]
+        self._structure = tuple(structure)
+
+    def graph(self, graph: Graph, values: Sequence[int]) -> Graph:
+        """The padded graph, with cells of its own wherever the shapes differ."""
+        padded: Any = object.__new__(Graph)
+        padded.structure, padded.steps, padded.numbers = self._structure, graph.steps, graph.numbers
+        padded.inputs = [
+            cell if cell.aval is aval and type(cell.data) is not Padded else Value(aval, padded_to(cell.data, aval)).cell
+            for cell, aval in zip(graph.inputs, self._inputs, strict=True)
+        ]
+        padded.inputs.append(Value(_sizes_aval(len(values)), np.array(values, "int32")).cell)
+        padded.dead = graph.dead
+        padded.outputs = {
+            slot + self._shift: cell if cell.aval is self._results[slot] else Value(self._results[slot]).cell
+            for slot, cell in graph.outputs.items()
+        }
+        return padded
+
+    def fill(self, graph: Graph, padded: Graph) -> None:
+        """Give the graph's output cells what the padded graph's were given."""
+        for slot, cell in graph.outputs.items():
+            if (other := padded.outputs[slot + self._shift]) is not cell:
+                cell.data = Padded(other.data, cell.aval)

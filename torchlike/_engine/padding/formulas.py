@@ -1,0 +1,107 @@
+"""Explaining every size in a graph as a formula of a few variables, such as a batch size and a length."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import export
+
+# One size, as it was in each of several graphs.
+Column = tuple[int, ...]
+
+VARIABLES = ("a", "b", "c", "d")
+# Products are sought among this many of the smallest sizes known.
+_FACTORS = 8
+_ON_INTEGERS = {"floordiv": lambda x, y: x // y, "mod": lambda x, y: x % y, "max": max, "min": min}
+_ON_ARRAYS = {**_ON_INTEGERS, "max": jnp.maximum, "min": jnp.minimum}
+
+
+class Refusal(Exception):
+    """Why a graph cannot be padded."""
+
+
+class Unexplained(Exception):
+    """A size that no formula of the present variables gives."""
+
+
+@functools.cache
+def calculator(formulas: tuple[str, ...], traced: bool = False) -> Callable[..., tuple[Any, ...]]:
+    """A function from the variables to the values of formulas, which are written as JAX prints symbolic sizes."""
+    body = "".join(f"{formula.replace('^', '**')}, " for formula in formulas)
+    parameters = ", ".join(f"{name}=None" for name in VARIABLES)
+    return eval(f"lambda {parameters}: ({body})", {"__builtins__": {}, **(_ON_ARRAYS if traced else _ON_INTEGERS)})
+
+
+def value_of(size: Any, variables: Sequence[Any], traced: bool = False) -> Any:
+    """A size, which may be symbolic, at these values of the variables."""
+    return calculator((str(size),), traced)(*variables)[0] if export.is_symbolic_dim(size) else size
+
+
+@functools.cache
+def symbol(formula: str, ranges: tuple[tuple[int, int], ...]) -> Any:
+    """The symbolic size for a formula whose variables lie in these ranges. Ops may compare it with their bounds."""
+    return export.symbolic_shape(formula, scope=_scope(ranges))[0]
+
+
+@functools.cache
+def _scope(ranges: tuple[tuple[int, int], ...]) -> Any:
+    bounds = [(f"{name} >= {low}", f"{name} <= {high}") for name, (low, high) in zip(VARIABLES, ranges, strict=False)]
+    return export.SymbolicScope([bound for pair in bounds for bound in pair])
+
+
+def varies(column: Column) -> bool:
+    """Whether the size differed between the graphs."""
+    return min(column) != max(column)
+
+
+class Sizes:
+    """The formulas known so far, by their columns."""
+
+    def __init__(self) -> None:
+        self.known: dict[Column, Any] = {}
+
+    def explain(self, column: Column) -> Any:
+        """The simplest formula that fits. A wrong guess is harmless: every graph is checked against the formulas."""
+        if not varies(column):
+            return column[0]
+        if column not in self.known:
+            self.known[column] = self._guess(column)
+        return self.known[column]
+
+    def _guess(self, column: Column) -> Any:
+        smallest = sorted(self.known, key=sum)[:_FACTORS]
+        for count in (1, 2, 3):
+            for factors in itertools.combinations_with_replacement(smallest, count):
+                product = [math.prod(row) for row in zip(*factors, strict=True)]
+                scale = column[0] // product[0]
+                if column == tuple(scale * size for size in product):
+                    return scale * math.prod(self.known[factor] for factor in factors)
+        for first, second in itertools.combinations(smallest, 2):
+            if column == tuple(map(sum, zip(first, second, strict=True))):
+                return self.known[first] + self.known[second]
+        for other, formula in self.known.items():
+            low, high = other.index(min(other)), other.index(max(other))
+            slope = (column[high] - column[low]) // (other[high] - other[low])
+            shift = column[low] - slope * other[low]
+            if column == tuple(slope * size + shift for size in other):
+                return slope * formula + shift
+        raise Unexplained(column)
+
+
+def independent(columns: Sequence[Column]) -> list[Column]:
+    """Those of the columns that the smaller ones do not explain."""
+    sizes, chosen = Sizes(), []
+    for column in sorted(set(columns), key=lambda column: (sum(column), column)):
+        try:
+            sizes.explain(column)
+        except Unexplained:
+            if len(chosen) == len(VARIABLES):
+                raise Refusal(f"more than {len(VARIABLES)} sizes change independently") from None
+            sizes.known[column] = symbol(VARIABLES[len(chosen)], ())
+            chosen.append(column)
+    return chosen

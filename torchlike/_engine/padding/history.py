@@ -1,0 +1,205 @@
+"""Which graphs are padded, and to what. The choice follows from the sizes seen so far, and from nothing else.
+
+Padded and exact programs round differently. So a size keeps the program that it was first given, and a job checkpoint
+holds these histories.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import threading
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from .. import disk
+from ..graph import Graph, Instruction, instructions
+from .cover import Cover, Pattern, Rewrite, first_variables, fit, input_places, sizes_of
+from .formulas import Column, Refusal
+
+# Padding starts when a new size arrives and the last few runs had two already. Full batches and a short last one
+# therefore stay exact. Patterns are fitted to this many sizes.
+MEMORY = 8
+# A size that comes this often in a row has stopped changing, and gets an exact program.
+SETTLED = 32
+# A program that exists already is used if it is at most this much too large: at first, and once there are many.
+SPARE, MANY_COVERS, SPARE_WITH_MANY = 1.25, 9, 3.0
+MAX_REFUSALS = 3
+MAX_HISTORIES = 256
+_EXACT = -1
+
+
+def bucket(size: int) -> int:
+    """The padded value of a size: 4, 8, 16, 32, and then three steps to each doubling, as in 40, 48, 64."""
+    power = max(4, 1 << (size - 1).bit_length())
+    return power if power <= 32 else next(top for top in (power * 5 // 8, power * 3 // 4, power) if top >= size)
+
+
+def _is_steady(column: Column) -> bool:
+    """Whether a size is mostly at its largest, as a batch size is."""
+    return 2 * column.count(max(column)) > len(column)
+
+
+class History:
+    """The graphs that differ in nothing but their sizes."""
+
+    def __init__(self) -> None:
+        self.recent: deque[int] = deque(maxlen=MEMORY)
+        self.repeats = 0
+        self.samples: list[tuple[int, ...]] = []
+        # By the hash of its sizes, the position of each graph's cover.
+        self.choices: dict[int, int] = {}
+        self.covers: list[Cover] = []
+        self.refusals: list[str] = []
+        self.rewrites: dict[Any, Rewrite] = {}
+
+    def choose(self, sizes: Sizes, graph: Graph) -> int:
+        """The position of the cover for this run, or `_EXACT`."""
+        key = sizes.key
+        choice = self.choices.get(key)
+        if choice is None:
+            choice = self.choices[key] = self._first_choice(sizes, graph)
+        self.repeats = self.repeats + 1 if self.recent and self.recent[-1] == key else 1
+        if self.repeats == SETTLED:
+            choice = self.choices[key] = _EXACT
+        self.recent.append(key)
+        return choice
+
+    def _first_choice(self, sizes: Sizes, graph: Graph) -> int:
+        restless = len(set(self.recent)) > 1
+        kept = [sample for sample in self.samples if self.covers or hash(sample) in self.recent]
+        code = list(instructions(graph.structure))
+        # Weights of other sizes belong to another model.
+        places = list(input_places(code, {~at for at, cell in enumerate(graph.inputs) if cell.keep_on_device})) if kept else ()
+        kept = [sample for sample in kept if all(sample[at] == sizes.values[at] for at in places)]
+        self.samples = [*kept[1 - MEMORY :], sizes.values]
+        if not (restless or self.covers) or len(self.refusals) >= MAX_REFUSALS:
+            return _EXACT
+        try:
+            variables = first_variables(code, self.samples)
+            rare = any(_is_steady(column) and column[-1] < max(column) for column in variables)
+            found = self._cheapest(sizes.values, rare)
+            if found is None and restless and len(self.samples) > 2:
+                self.covers.append(self._fitted(sizes.name, code, variables, rare))
+                found = len(self.covers) - 1
+        except Refusal as refusal:
+            self.refusals.append(str(refusal))
+            return _EXACT
+        return _EXACT if found is None else found
+
+    def _cheapest(self, sizes: Sequence[int], rare: bool) -> int | None:
+        spare = math.inf if rare else SPARE if len(self.covers) < MANY_COVERS else SPARE_WITH_MANY
+        offers = []
+        for at, cover in enumerate(self.covers):
+            values = cover.pattern.variables(sizes)
+            if values is not None and cover.holds(values):
+                waste = math.prod(cover.tops) / math.prod(values)
+                if waste <= spare or all(top <= bucket(value) for top, value in zip(cover.tops, values, strict=True)):
+                    offers.append((waste, at))
+        return min(offers)[1] if offers else None
+
+    def _fitted(self, name: str, code: Sequence[Instruction], variables: Sequence[Column], rare: bool) -> Cover:
+        samples = self.samples
+        if not rare:
+            # A short batch some steps ago is no reason to make the batch size a variable.
+            steady = [column for column in variables if _is_steady(column)]
+            alike = [sample for at, sample in enumerate(samples) if all(col[at] == col[-1] for col in steady)]
+            samples = alike if len(alike) > 1 else samples
+        # One large program serves all the rare graphs.
+        peaks = {at: top for cover in self.covers for at, top in zip(cover.pattern.places, cover.tops, strict=True)}
+        largest = {tuple(sample[at] for sample in samples): top for at, top in sorted(peaks.items())} if rare else {}
+
+        def top_of(column: Column) -> int:
+            if not rare:
+                return bucket(column[-1])
+            return max(column) if _is_steady(column) else max(bucket(max(column)), largest.get(column, 0))
+
+        cover = disk.remembered((name, samples, rare, largest), lambda: fit(code, samples, top_of))
+        values = cover.pattern.variables(samples[-1])
+        if values is None or not cover.holds(values):
+            raise Refusal("some of its sizes shrink as others grow")
+        return cover
+
+    def state(self) -> list[Any]:
+        """All of the above, as JSON's types."""
+        return [list(self.recent), self.repeats, self.samples, list(self.choices.items()), self.covers, self.refusals]
+
+    def restore(self, state: Sequence[Any]) -> None:
+        """Take what `state` gave."""
+        recent, self.repeats, samples, choices, covers, refusals = _tuples(state)
+        self.recent.extend(recent)
+        self.samples, self.choices, self.refusals = list(samples), dict(choices), list(refusals)
+        self.covers = [Cover(Pattern(*pattern), *rest) for pattern, *rest in covers]
+
+
+def _tuples(given: Any) -> Any:
+    return tuple(map(_tuples, given)) if isinstance(given, (list, tuple)) else given
+
+
+_histories: dict[str, History] = {}
+_lock = threading.RLock()
+_enabled = True
+
+
+def set_padding(enabled: bool) -> None:
+    """Choose whether graphs whose sizes keep changing are padded, as they are at first, or compiled for each size."""
+    global _enabled
+    if not isinstance(enabled, bool):
+        raise TypeError(f"set_padding() takes True or False, not {enabled!r}")
+    _enabled = enabled
+
+
+class Sizes:
+    """One structure, as its sizes and a name for the rest."""
+
+    def __init__(self, graph: Graph) -> None:
+        code = list(instructions(graph.structure))
+        self._opaque = tuple(kernel for kernel, *_ in code if kernel.recipe.family is None)
+        # A kernel with no recipe keeps its sizes. The others around it may still change theirs.
+        families = [(kernel.recipe.family or repr(kernel), sources) for kernel, sources, *_ in code]
+        self.name = disk.digest(families)
+        self.values = sizes_of(code)
+        self.key = hash(self.values)
+
+    def padded(self, graph: Graph) -> tuple[Rewrite, Graph] | None:
+        """The padded graph to run in this one's place, if there is to be one."""
+        if not _enabled:
+            return None
+        with _lock:
+            history = _histories.get(self.name)
+            if history is None:
+                if len(_histories) >= MAX_HISTORIES:
+                    del _histories[next(iter(_histories))]
+                history = _histories[self.name] = History()
+            choice = history.choose(self, graph)
+            if choice == _EXACT:
+                return None
+            cover, key = history.covers[choice], (choice, self._opaque)
+            rewrite = history.rewrites.get(key) or history.rewrites.setdefault(key, Rewrite(cover, graph))
+        return rewrite, rewrite.graph(graph, [self.values[at] for at in cover.pattern.places])
+
+    def obstacle(self) -> str:
+        """Why this graph was not padded, as far as is known."""
+        history = _histories.get(self.name)
+        if not _enabled:
+            return "Padding is switched off."
+        if history is not None and history.refusals:
+            return f"It was not padded: {history.refusals[-1]}."
+        if self._opaque:
+            return f"`{self._opaque[0].name}` at {self._opaque[0].origin} prevents padding: it has no rule."
+        return ""
+
+
+def histories() -> dict[str, Any]:
+    """What decides the padding of later graphs, as JSON's types."""
+    with _lock:
+        return {disk.traced_name("padding"): {name: history.state() for name, history in _histories.items()}}
+
+
+def restore_histories(state: dict[str, Any]) -> None:
+    """Pad as the process that called `histories` would have. Those of another release of the ops do not apply."""
+    with _lock:
+        _histories.clear()
+        for name, saved in state.get(disk.traced_name("padding"), {}).items():
+            _histories.setdefault(name, History()).restore(saved)
