@@ -148,7 +148,9 @@ class Placement(NamedTuple):
                 data.append(layer.operand)
             shared = tuple(at for at, slot in enumerate(sources) if slot in derived)
             results = dict(enumerate(kernel.outputs, first))
-            kept = tuple((slot - first, self._of_weight(aval)) for slot, aval in results.items() if slot in self.weights)
+            kept = tuple(
+                (slot - first, self._of_weight(aval)) for slot, aval in results.items() if slot in self.weights
+            )
             if data:
                 split.update(results.keys() - self.weights)
             elif shared:

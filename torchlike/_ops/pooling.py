@@ -82,7 +82,8 @@ def _whole_max(x: Any, dim: int) -> tuple[Any, Any]:
     """The maximum over a whole dimension, whose size need not be known."""
     missing, last = x != x, x.shape[dim] - 1
     at = xp.where(missing.any(dim), last - xp.flip(missing, dim).argmax(dim), x.argmax(dim))
-    return xp.take_along_axis(x, at := xp.expand_dims(at, dim), dim), at
+    at = xp.expand_dims(at, dim)
+    return xp.where(along(xp.arange(last + 1), dim, x.ndim) == at, x, 0).sum(dim, x.dtype, keepdims=True), at
 
 
 def _sliding_max(x: Any, dim: int, slide: Slide) -> tuple[Any, Any]:

@@ -155,7 +155,9 @@ def window(array: Any, axis: int, start: Any, length: int, fill: Any = 0) -> Any
         return lax.pad(array, jnp.asarray(fill, array.dtype), widths)
 
     if not isinstance(start, int):
-        return lax.dynamic_slice_in_dim(padded(length, length), start + length, length, axis, False)
+        return lax.dynamic_slice_in_dim(
+            padded(length, length), start + length, length, axis, allow_negative_indices=False
+        )
     if 0 <= start <= array.shape[axis] - length:
         return lax.slice_in_dim(array, start, start + length, axis=axis)
     return padded(-start, start + length - array.shape[axis])

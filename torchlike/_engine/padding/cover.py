@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,7 +140,9 @@ def _explained(kernel: Kernel, columns: Sequence[Column], sizes: Sizes, kernels:
     return tuple(str(sizes.explain(column)) for column in columns)
 
 
-def _fitted(code: Sequence[Instruction], columns: Sequence[Column], chosen: Sequence[Column], kernels: _PaddedKernels) -> Cover:
+def _fitted(
+    code: Sequence[Instruction], columns: Sequence[Column], chosen: Sequence[Column], kernels: _PaddedKernels
+) -> Cover:
     sizes, formulas = Sizes(), []
     sizes.known.update((column, symbol(name, kernels.ranges)) for column, name in zip(chosen, VARIABLES, strict=False))
     done: dict[Any, tuple[str, ...]] = {}
@@ -168,11 +170,11 @@ def _is_undecided(error: BaseException | None) -> bool:
     return error is not None and "Symbolic dimension comparison" in str(error)
 
 
-def fit(code: Sequence[Instruction], samples: Sequence[Sequence[int]], top_of: Any) -> Cover:
-    """A cover for the last of these `sizes_of`. `top_of(column, columns)` gives the padded value of a variable."""
+def fit(code: Sequence[Instruction], samples: Sequence[Sequence[int]], top_of: Callable[[Column], int]) -> Cover:
+    """A cover for the last of these `sizes_of`. `top_of` gives the padded value of a variable."""
     columns, chosen = list(zip(*samples, strict=True)), first_variables(code, samples)
     while True:
-        tops = tuple(top_of(column, chosen) for column in chosen)
+        tops = tuple(top_of(column) for column in chosen)
         # Ops check their sizes, as a convolution does against its kernel. The sizes seen have passed those checks.
         attempts = [
             tuple((2, top) for top in tops),
@@ -244,7 +246,9 @@ class Rewrite:
         padded: Any = object.__new__(Graph)
         padded.structure, padded.steps, padded.numbers = self._structure, graph.steps, graph.numbers
         padded.inputs = [
-            cell if cell.aval is aval and type(cell.data) is not Padded else Value(aval, padded_to(cell.data, aval)).cell
+            cell
+            if cell.aval is aval and type(cell.data) is not Padded
+            else Value(aval, padded_to(cell.data, aval)).cell
             for cell, aval in zip(graph.inputs, self._inputs, strict=True)
         ]
         padded.inputs.append(Value(_sizes_aval(len(values)), np.array(values, "int32")).cell)

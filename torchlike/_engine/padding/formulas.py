@@ -75,12 +75,9 @@ class Sizes:
 
     def _guess(self, column: Column) -> Any:
         smallest = sorted(self.known, key=sum)[:_FACTORS]
-        for count in (1, 2, 3):
-            for factors in itertools.combinations_with_replacement(smallest, count):
-                product = [math.prod(row) for row in zip(*factors, strict=True)]
-                scale = column[0] // product[0]
-                if column == tuple(scale * size for size in product):
-                    return scale * math.prod(self.known[factor] for factor in factors)
+        plain = {factor: self.known[factor] for factor in smallest}
+        if (found := _product(column, plain)) is not None:
+            return found
         for first, second in itertools.combinations(smallest, 2):
             if column == tuple(map(sum, zip(first, second, strict=True))):
                 return self.known[first] + self.known[second]
@@ -90,7 +87,22 @@ class Sizes:
             shift = column[low] - slope * other[low]
             if column == tuple(slope * size + shift for size in other):
                 return slope * formula + shift
+        # As in the flattened targets of a language model, which lack one position of each row.
+        shifted = {tuple(size + by for size in other): plain[other] + by for other in smallest[:4] for by in (-1, 1)}
+        if (found := _product(column, plain | shifted)) is not None:
+            return found
         raise Unexplained(column)
+
+
+def _product(column: Column, known: dict[Column, Any]) -> Any:
+    """The column as a whole multiple of a product of up to three known ones, or None."""
+    for count in (1, 2, 3):
+        for factors in itertools.combinations_with_replacement(known, count):
+            product = [math.prod(row) for row in zip(*factors, strict=True)]
+            scale = column[0] // max(product[0], 1)
+            if column == tuple(scale * size for size in product):
+                return scale * math.prod(known[factor] for factor in factors)
+    return None
 
 
 def independent(columns: Sequence[Column]) -> list[Column]:

@@ -6,7 +6,6 @@ holds these histories.
 
 from __future__ import annotations
 
-import functools
 import math
 import threading
 from collections import deque
@@ -23,8 +22,8 @@ from .formulas import Column, Refusal
 MEMORY = 8
 # A size that comes this often in a row has stopped changing, and gets an exact program.
 SETTLED = 32
-# A program that exists already is used if it is at most this much too large: at first, and once there are many.
-SPARE, MANY_COVERS, SPARE_WITH_MANY = 1.25, 9, 3.0
+# A program that exists is used if it is at most this much too large, by the number of programs that exist.
+SPARE = (1.15,) * 2 + (1.35,) * 7 + (3.0,)
 MAX_REFUSALS = 3
 MAX_HISTORIES = 256
 _EXACT = -1
@@ -71,7 +70,8 @@ class History:
         kept = [sample for sample in self.samples if self.covers or hash(sample) in self.recent]
         code = list(instructions(graph.structure))
         # Weights of other sizes belong to another model.
-        places = list(input_places(code, {~at for at, cell in enumerate(graph.inputs) if cell.keep_on_device})) if kept else ()
+        weights = {~at for at, cell in enumerate(graph.inputs) if cell.keep_on_device}
+        places = list(input_places(code, weights)) if kept else ()
         kept = [sample for sample in kept if all(sample[at] == sizes.values[at] for at in places)]
         self.samples = [*kept[1 - MEMORY :], sizes.values]
         if not (restless or self.covers) or len(self.refusals) >= MAX_REFUSALS:
@@ -89,7 +89,7 @@ class History:
         return _EXACT if found is None else found
 
     def _cheapest(self, sizes: Sequence[int], rare: bool) -> int | None:
-        spare = math.inf if rare else SPARE if len(self.covers) < MANY_COVERS else SPARE_WITH_MANY
+        spare = math.inf if rare else SPARE[min(len(self.covers), len(SPARE) - 1)]
         offers = []
         for at, cover in enumerate(self.covers):
             values = cover.pattern.variables(sizes)

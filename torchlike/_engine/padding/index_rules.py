@@ -64,7 +64,7 @@ def _dynamic_slice(frame: Frame, equation: Any, part: Part, *starts: Part) -> Pa
             if is_symbolic_dim(size):
                 array = window(array, axis, start, frame.top(size))
             else:
-                array = lax.dynamic_slice_in_dim(array, start, size, axis, False)
+                array = lax.dynamic_slice_in_dim(array, start, size, axis, allow_negative_indices=False)
     return _like(part, array, shape)
 
 
@@ -118,10 +118,8 @@ def _reverse(frame: Frame, equation: Any, part: Part) -> Any:
     return array
 
 
-def _addresses(frame: Frame, equation: Any, part: Part, indices: Part, axes: Any, widths: Any) -> tuple[Any, Any]:
+def _addresses(frame: Frame, part: Part, indices: Part, axes: Any, widths: Any) -> tuple[Any, Any]:
     """The indices of windows along these axes, clamped to the true sizes, and which of them needed no clamping."""
-    if any(is_symbolic_dim(widths[axis]) for axis in axes):
-        raise Refusal(f"`{equation.primitive.name}` takes windows whose size changes")
     given = frame.compact(indices).array
     given = given.astype(jnp.promote_types(given.dtype, "int32"))
     lasts = jnp.asarray([frame.true(part.shape[axis] - widths[axis]) for axis in axes], given.dtype)
@@ -129,32 +127,41 @@ def _addresses(frame: Frame, equation: Any, part: Part, indices: Part, axes: Any
     return clamped, clamped == given
 
 
-def _check_windows(equation: Any, part: Part, widths: Any) -> None:
-    if any(is_symbolic_dim(width) and width != size for width, size in zip(widths, part.shape, strict=True)):
-        raise Refusal(f"`{equation.primitive.name}` takes part of an axis whose size changes")
+def _roomy(frame: Frame, part: Part, widths: Any) -> tuple[Any, list[int]]:
+    """The array, lengthened so that a padded window fits wherever the true one does, and the axes that needed it."""
+    array = frame.compact(part).array
+    axes = [axis for axis, width in enumerate(widths) if is_symbolic_dim(width) and width != part.shape[axis]]
+    for axis in axes:
+        array = window(array, axis, 0, array.shape[axis] + frame.top(widths[axis]))
+    return array, axes
 
 
 @rule("gather")
 def _gather(frame: Frame, equation: Any, part: Part, indices: Part) -> Any:
     given = equation.params
     widths = given["slice_sizes"]
-    places, inside = _addresses(frame, equation, part, indices, given["dimension_numbers"].start_index_map, widths)
+    places, inside = _addresses(frame, part, indices, given["dimension_numbers"].start_index_map, widths)
     if given["mode"] == lax.GatherScatterMode.FILL_OR_DROP:
         places = jnp.where(inside, places, -1)
     changes = {"slice_sizes": frame.tops(widths), "unique_indices": False, "indices_are_sorted": False}
-    return bound(equation, frame.compact(part).array, places, **changes)
+    return bound(equation, _roomy(frame, part, widths)[0], places, **changes)
 
 
 @rule("scatter", "scatter-add", "scatter_add", "scatter-min", "scatter_min", "scatter-max", "scatter_max")
 def _scatter(frame: Frame, equation: Any, part: Part, indices: Part, updates: Part) -> Any:
     numbers = equation.params["dimension_numbers"]
-    single, windows = (*numbers.inserted_window_dims, *numbers.operand_batching_dims), iter(numbers.update_window_dims)
-    widths = [1 if axis in single else updates.shape[next(windows)] for axis in range(len(part.shape))]
-    _check_windows(equation, part, widths)
-    places, inside = _addresses(frame, equation, part, indices, numbers.scatter_dims_to_operand_dims, widths)
+    single = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)
+    spanned = [axis for axis in range(len(part.shape)) if axis not in single]
+    windows = dict(zip(spanned, numbers.update_window_dims, strict=True))
+    widths = [updates.shape[windows[axis]] if axis in windows else 1 for axis in range(len(part.shape))]
+    array, partial = _roomy(frame, part, widths)
+    if partial and not equation.primitive.name.endswith("add"):
+        raise Refusal("it overwrites part of an axis whose size changes")
+    values = frame.masked(frame.compact(updates), [windows[axis] for axis in partial], 0)
+    places, inside = _addresses(frame, part, indices, numbers.scatter_dims_to_operand_dims, widths)
     if equation.params["mode"] != lax.GatherScatterMode.CLIP:
         places = jnp.where(inside, places, -1)
     # Updates that are padding are sent out of range, where they are dropped.
     places = frame.masked(plain(places, indices.shape), range(places.ndim), -1)
     changes = {"mode": lax.GatherScatterMode.FILL_OR_DROP, "unique_indices": False, "indices_are_sorted": False}
-    return bound(equation, frame.compact(part).array, places, frame.compact(updates).array, **changes)
+    return lax.slice(bound(equation, array, places, values, **changes), [0] * array.ndim, frame.tops(part.shape))

@@ -193,7 +193,9 @@ def _convolution(frame: Frame, equation: Any, image: Part, kernel: Part) -> Any:
             raise Refusal("the padding before a convolution changes")
         size = (x.shape[image_axes[dim + 2]] - 1) * given["lhs_dilation"][dim] + 1
         reach = (weight.shape[kernel_axes[dim + 2]] - 1) * given["rhs_dilation"][dim] + 1
-        padding.append((before, (shape[result_axes[dim + 2]] - 1) * given["window_strides"][dim] + reach - size - before))
+        padding.append(
+            (before, (shape[result_axes[dim + 2]] - 1) * given["window_strides"][dim] + reach - size - before)
+        )
     return bound(equation, x, weight, padding=tuple(padding))
 
 
