@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax.interpreters import partial_eval
 
-from .disk import remembered
+from .facts import fact_about
 from .kernel import Kernel
 from .recipe import UNKNOWN, Recipe
 from .value import Aval
@@ -63,7 +63,7 @@ class Derivative:
         self.forward = kernel
         if residuals:
             self.forward = Kernel(kernel.name, self._with_residuals, kernel.inputs, kernel.numbers, (), recipe=recipe)
-        self._needed, self.needed_numbers, self.forward.outputs = remembered(recipe.key, self._analysed)
+        self._needed, self.needed_numbers, self.forward.outputs = fact_about(recipe, self._analysed)
         self.needs = tuple(index for index, needed in enumerate(self._needed) if needed)
 
     def _analysed(self) -> tuple[list[bool], Mask, tuple[Aval, ...]]:

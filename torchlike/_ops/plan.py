@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._engine import disk
+from .._engine.facts import fact_about
 from .._engine.kernel import Kernel
 from .._engine.location import PACKAGE_FOLDER
 from .._engine.recipe import PLAIN_TYPES, Recipe
@@ -166,9 +167,7 @@ class Plan:
         recipe = self._recipe("", Plan.kernel, avals)
         kernel = Kernel(op.name, self._run, avals, self.number_types, (), host, recipe)
         try:
-            kernel.outputs, self.returns_many = disk.remembered(
-                recipe.key, lambda: (kernel.traced_outputs(), self.returns_many)
-            )
+            kernel.outputs, self.returns_many = fact_about(recipe, lambda: (kernel.traced_outputs(), self.returns_many))
         except Exception as error:
             raise _without_frames(error) from None
         return self.kernels.setdefault(avals, kernel)

@@ -19,6 +19,7 @@ VARIABLES = ("a", "b", "c", "d")
 _FACTORS = 8
 _ON_INTEGERS = {"floordiv": lambda x, y: x // y, "mod": lambda x, y: x % y, "max": max, "min": min}
 _ON_ARRAYS = {**_ON_INTEGERS, "max": jnp.maximum, "min": jnp.minimum}
+_RANGES: dict[Any, tuple[tuple[int, int], ...]] = {}
 
 
 class Refusal(Exception):
@@ -51,7 +52,14 @@ def symbol(formula: str, ranges: tuple[tuple[int, int], ...]) -> Any:
 @functools.cache
 def _scope(ranges: tuple[tuple[int, int], ...]) -> Any:
     bounds = [(f"{name} >= {low}", f"{name} <= {high}") for name, (low, high) in zip(VARIABLES, ranges, strict=False)]
-    return export.SymbolicScope([bound for pair in bounds for bound in pair])
+    scope = export.SymbolicScope([bound for pair in bounds for bound in pair])
+    _RANGES[scope] = ranges
+    return scope
+
+
+def ranges_of(size: Any) -> tuple[tuple[int, int], ...]:
+    """The ranges that a symbolic size was made with."""
+    return _RANGES[size.scope]
 
 
 def varies(column: Column) -> bool:

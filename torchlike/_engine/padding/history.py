@@ -23,7 +23,7 @@ MEMORY = 8
 # A size that comes this often in a row has stopped changing, and gets an exact program.
 SETTLED = 32
 # A program that exists is used if it is at most this much too large, by the number of programs that exist.
-SPARE = (1.15,) * 2 + (1.35,) * 7 + (3.0,)
+SPARE = (1.15,) * 2 + (1.35,) * 6 + (3.0,)
 MAX_REFUSALS = 3
 MAX_HISTORIES = 256
 _EXACT = -1
@@ -107,8 +107,8 @@ class History:
             alike = [sample for at, sample in enumerate(samples) if all(col[at] == col[-1] for col in steady)]
             samples = alike if len(alike) > 1 else samples
         # One large program serves all the rare graphs.
-        peaks = {at: top for cover in self.covers for at, top in zip(cover.pattern.places, cover.tops, strict=True)}
-        largest = {tuple(sample[at] for sample in samples): top for at, top in sorted(peaks.items())} if rare else {}
+        peaks = sorted(pair for cover in self.covers for pair in zip(cover.tops, cover.pattern.places, strict=True))
+        largest = {tuple(sample[at] for sample in samples): top for top, at in peaks} if rare else {}
 
         def top_of(column: Column) -> int:
             if not rare:
