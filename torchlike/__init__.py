@@ -9,6 +9,7 @@ from . import (
     cpu,
     cuda,
     distributions,
+    func,
     jit,
     linalg,
     nn,
@@ -22,6 +23,10 @@ from . import (
     version,
     xpu,
 )
+from ._bridge.jax_ops import jax_op
+from ._bridge.masking import trainable_only
+from ._bridge.nnx import from_nnx, to_nnx
+from ._bridge.pure import as_pure, update
 from ._diagnostics.summary import summary
 from ._engine.disk import set_cache_dir
 from ._engine.memory import OutOfMemoryError
@@ -50,6 +55,7 @@ from .autograd.grad_mode import (
     no_grad,
     set_grad_enabled,
 )
+from .func import vmap
 from .version import __version__
 
 return_types = _registry.RETURN_TYPES

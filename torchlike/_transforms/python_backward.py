@@ -38,7 +38,9 @@ def with_pullback(
 
     @jax.custom_vjp
     def function(arrays: Any, saved: Any, numbers: Any) -> list[Any]:
-        return [jnp.zeros(aval.shape, aval.dtype) for aval in outputs]
+        # Any values will do, if they vary with the inputs. Otherwise `jax.vmap` would sum the cotangents over its batch.
+        anything = sum(x.reshape(-1)[:1].any() for x in (*arrays, *saved))
+        return [jnp.full(aval.shape, anything > 0, aval.dtype) for aval in outputs]
 
     def forward(arrays: Any, saved: Any, numbers: Any) -> Any:
         # Saved values have no tangents, so a second derivative would lack a term.

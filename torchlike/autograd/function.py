@@ -32,6 +32,8 @@ class FunctionCtx(Node):
     _to_save: tuple[Tensor | None, ...] = ()
     # Each tensor, and which of our outputs it is. Outputs are kept without history, which would make a cycle.
     _saved: list[tuple[Tensor | None, int | None]] | None = None
+    _to_save_for_forward: tuple[Tensor | None, ...] = ()
+    _saved_for_forward: list[tuple[Tensor | None, int | None]]
     _guards: Sequence[Guard] = ()
     _dirty: tuple[Tensor, ...] = ()
     _constant: tuple[Tensor, ...] = ()
@@ -44,6 +46,10 @@ class FunctionCtx(Node):
                 kind = type(tensor).__name__
                 raise TypeError(f"save_for_backward can only save variables, but argument {index} is of type {kind}")
         self._to_save = tensors
+
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for `saved_tensors` in `jvp`."""
+        self._to_save_for_forward = tensors
 
     def mark_dirty(self, *args: Tensor) -> None:
         """Declare the inputs that forward edits in place. It must return them."""
@@ -86,10 +92,10 @@ class FunctionCtx(Node):
 
     def _save(self, raw: Sequence[Tensor], results: Sequence[Tensor]) -> None:
         outputs = {id(tensor): index for index, tensor in enumerate(raw) if results[index]._requires_grad}
-        self._saved = [
-            (alias(tensor), outputs[id(tensor)]) if tensor is not None and id(tensor) in outputs else (tensor, None)
-            for tensor in self._to_save
-        ]
+        self._saved, self._saved_for_forward = (
+            [(alias(x), outputs[id(x)]) if x is not None and id(x) in outputs else (x, None) for x in tensors]
+            for tensors in (self._to_save, self._to_save_for_forward)
+        )
         guards = []
         for tensor in self._to_save:
             if tensor is not None:
@@ -97,7 +103,7 @@ class FunctionCtx(Node):
                     raise RuntimeError("Inference tensors cannot be saved for backward. Use a .clone() of this one.")
                 guards.append((tensor._counter, tensor._counter[0], aval_like(tensor)))
         self._guards = guards
-        self._to_save = self._dirty = self._constant = ()
+        self._to_save = self._to_save_for_forward = self._dirty = self._constant = ()
 
     def _pull(self, gradients: Sequence[Tensor | None], create_graph: bool) -> Sequence[Tensor | None]:
         given = iter(
@@ -139,6 +145,7 @@ class FunctionCtx(Node):
         return gradient.to(from_numpy(aval.dtype))
 
     def _release(self) -> None:
+        self._saved_for_forward = []
         if self._saved:
             self._saved = None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -15,7 +15,7 @@ from .._ops import rules
 from .._ops.define import OPS, Op, Raw, Raws
 from .._tensor.boundaries import Update, separate_writes
 from .._tensor.tensor import Tensor, array_of, from_array
-from .._transforms.trees import nested
+from .._transforms.trees import children_of, nested
 from .._transforms.x64 import call_with_x64, needs_x64
 from ..autograd.grad_mode import enable_grad
 from ._fused import Created, add_state, forget_state
@@ -30,6 +30,20 @@ def _data(state: Any) -> list[Any]:
     return [jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in jax.tree.leaves(state)]
 
 
+def _entries(state: Any, positions: Any) -> Iterator[tuple[int | None, str]]:
+    """For each leaf of the state: the position of the parameter that it belongs to, if any, and a name."""
+    owners = dict(jax.tree.leaves_with_path(positions))
+
+    def mirrors_parameters(node: Any) -> bool:
+        return type(node) is type(positions) and set(children_of(node) or ()) == set(children_of(positions) or ())
+
+    for outer, node in jax.tree.leaves_with_path(state, is_leaf=mirrors_parameters):
+        for inner, _ in jax.tree.leaves_with_path(node):
+            cut = next((at for at in range(len(inner) + 1) if inner[:at] in owners), 0)
+            name = jax.tree_util.keystr(outer + inner[cut:], simple=True, separator=".")
+            yield (owners[inner[:cut]], name) if cut else (None, _SHARED + name)
+
+
 class _Step:
     """The transformation's step for one set of active parameters. The others are None in the trees that it sees."""
 
@@ -38,13 +52,7 @@ class _Step:
         types = [jax.ShapeDtypeStruct(param.shape, param._dtype._numpy) for param in active.values()]
         with jax.enable_x64(x64):
             self._model = jax.eval_shape(tx.init, self._tree(types))
-        owners = {path: at for path, at in jax.tree.leaves_with_path(positions) if at in active}
-        # For each leaf of the state: its parameter's position, if its path ends in one, and its name.
-        self.entries: list[tuple[int | None, str]] = []
-        for path, _ in jax.tree.leaves_with_path(self._model):
-            cut = next((at for at in range(len(path)) if path[at:] in owners), len(path))
-            name, owner = jax.tree_util.keystr(path[:cut], simple=True, separator="."), owners.get(path[cut:])
-            self.entries.append((owner, _SHARED + name if owner is None else name))
+        self.entries = list(_entries(self._model, positions))
 
         def optax_step(params: Raws, state: Raws, gradients: Raws, rates: Raw, extras: Raws, names: Any) -> list[Any]:
             arrays, structure = jax.tree.flatten(
