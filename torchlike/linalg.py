@@ -13,7 +13,7 @@ from typing import Any
 
 from ._functions.products import matmul
 from ._missing import missing_from as _missing_from
-from ._ops import decompositions, dtypes, eliminations, matrices, norms
+from ._ops import decompositions, dtypes, eliminations, matrices, norms, rules
 from ._ops.define import Check, Condition, Raw, op
 from ._ops.matrices import LinAlgError
 from ._ops.shapes import Dims, axis, integers
@@ -59,7 +59,11 @@ _OldSolution = named_result("triangular_solve", ("solution", "cloned_coefficient
 _OldSvd = named_result("svd", ("U", "S", "V"))
 
 
-@op(expose="none", check=Check(("info",), lambda info, message: [Condition(info == 0, LinAlgError, message, info)]))
+@op(
+    dtype=rules.unchanged,
+    expose="none",
+    check=Check(("info",), lambda info, message: [Condition(info == 0, LinAlgError, message, info)]),
+)
 def _succeeded(info: Raw, message: str) -> Raw:
     return info
 
