@@ -1,0 +1,84 @@
+"""`shard` on eight simulated devices and in two real processes gives what one device gives."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import torchlike
+
+HERE = Path(__file__).parent
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(HERE.parent.parent), "JAX_PLATFORMS": "cpu"}
+
+# The command line, with the processes' own traffic kept to the loopback interface.
+LAUNCHER = """
+import functools, jaxlib._jax as xla
+xla.make_gloo_tcp_collectives = functools.partial(xla.make_gloo_tcp_collectives, hostname="127.0.0.1")
+from torchlike._cli.main import main
+main()
+"""
+
+
+def test_eight_devices():
+    command = [sys.executable, HERE / "eight_devices.py"]
+    done = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT, timeout=600, check=False)
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    alone = report.pop("one")
+    for strategy, cases in report.items():
+        for name, seen in cases.items():
+            where, one = (strategy, name), alone[name]
+            assert seen["losses"] + seen["state"] == pytest.approx(one["losses"] + one["state"], abs=1e-5), where
+            assert seen["steady"] == {"compiles": 0, "moves": 0, "donated": True}, where
+            assert seen["flops"] < one["flops"] / 6, where
+            # The rest are the loss and BatchNorm's statistics.
+            assert 0 <= seen["exchanged"].pop("all-reduce") - seen["trainable"] < 40, where
+            if strategy == "data":
+                assert (seen["exchanged"], seen["bytes"]) == ({}, one["bytes"]), where
+            else:
+                assert list(seen["exchanged"]) == ["all-gather"], where
+                assert all(part < whole / 7 for part, whole in zip(seen["bytes"], one["bytes"], strict=True)), where
+
+
+def run_job(folder, count):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    job = {"JAX_COORDINATOR_ADDRESS": address, "JAX_COORDINATOR_BIND_ADDRESS": address, "JAX_NUM_PROCESSES": str(count)}
+    command = [sys.executable, "-c", LAUNCHER, "--shard", "fsdp", HERE / "two_processes.py", folder]
+    processes = [
+        subprocess.Popen(command, env=ENVIRONMENT | job | {"JAX_PROCESS_ID": str(index), "no_proxy": "127.0.0.1"})
+        for index in range(count)
+    ]
+    try:
+        assert [process.wait(300) for process in processes] == [0] * count
+    finally:
+        for process in processes:
+            process.kill()
+    return [json.loads((folder / f"{index}.json").read_text()) for index in range(count)]
+
+
+def test_two_processes_of_which_one_logs_and_saves(tmp_path):
+    (alone,), (first, second) = run_job(tmp_path, 1), run_job(tmp_path, 2)
+    for name in ("log", "total", "scores", "saved"):
+        assert first[name] == pytest.approx(alone[name], abs=1e-5), name
+    for name in ("draws", "total", "scores"):
+        assert second[name] == first[name], name
+    for seen in (first, second):
+        assert (seen["devices"], seen["bytes"]) == (2, alone["bytes"] // 2)
+        assert "processes of the job disagree about `linear`" in seen["error"]
+
+
+def test_bad_settings_change_nothing(monkeypatch):
+    with pytest.raises(ValueError, match="'data' or 'fsdp', not 'tensor'"):
+        torchlike.shard("tensor")
+    for count, phrase in [("two", "must be a whole number"), ("2", "needs JAX_COORDINATOR_ADDRESS")]:
+        monkeypatch.setenv("JAX_NUM_PROCESSES", count)
+        monkeypatch.delenv("JAX_COORDINATOR_ADDRESS", raising=False)
+        with pytest.raises(ValueError, match=phrase):
+            torchlike.shard("data")
+    assert torchlike._engine.placement.choice.strategy is None
