@@ -17,7 +17,7 @@ from torchlike.amp import autocast_mode
 EXPRESSIONS = """
 F.linear(x, w, w[0]); x @ w; x[0] @ w[0]; x @ w[0]; x.mv(x[0]); x[0].dot(x[0]); x[None].bmm(w[None]); w.addmm(x, w)
 F.conv1d(x[None], w[..., None]); F.conv_transpose1d(x[None], w[..., None]); F.prelu(x, w[0]); x.double() @ w.double()
-torch.einsum('ij,jk', x, w); torch.einsum('ij,ij->ij', x, x); torch.tensordot(x, w, 1); x + w; x * 2; x.exp()
+torch.einsum('ij,jk', x, w); torch.einsum('ij,ij->ij', x, x); torch.tensordot(w, w, 1); x + w; x * 2; x.exp()
 F.scaled_dot_product_attention(x[None], w[None], w[None], w); nn.MultiheadAttention(4, 2)(x, x, x)
 nn.RNN(4, 4)(x); nn.GRU(4, 4)(x); nn.RNNCell(4, 4)(x); nn.GRUCell(4, 4)(x); nn.LSTMCell(4, 4)(x)
 nn.LayerNorm(4)(x); nn.BatchNorm1d(4)(x); x.softmax(1); x.sum(); x.prod(); x.trace(); torch.cat([x, w])
@@ -71,7 +71,7 @@ def test_every_policy_names_an_op():
 
 def test_values_and_float32_gradients():
     def case(torch):
-        model = torch.nn.Sequential(torch.nn.Linear(5, 6), torch.nn.ReLU(), torch.nn.Linear(6, 3))
+        model = torch.nn.Sequential(torch.nn.Linear(5, 6), torch.nn.Tanh(), torch.nn.Linear(6, 3))
         with torch.autocast("cpu"):
             scores = model(torch.tensor(normal(4, 5)))
             loss = torch.nn.functional.cross_entropy(scores, torch.tensor([0, 1, 2, 0]))
