@@ -44,6 +44,7 @@ from ._missing import missing_from as _missing_from
 from ._ops import dtypes as _dtypes
 from ._ops.dtypes import can_cast, dtype, promote_types
 from ._ops.strided import Size
+from ._sharding import shard
 from ._tensor import registry as _registry
 from ._tensor.device import device
 from ._tensor.tensor import Tensor

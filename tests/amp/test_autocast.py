@@ -86,7 +86,9 @@ def test_nesting_decorating_and_threads():
         seen = []
 
         def note():
-            seen.append((torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled()))
+            seen.append(
+                (torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled())
+            )
 
         with torch.autocast("cpu", dtype=torch.float16):
             note()

@@ -51,8 +51,7 @@ def run_job(folder, count):
     job = {"JAX_COORDINATOR_ADDRESS": address, "JAX_COORDINATOR_BIND_ADDRESS": address, "JAX_NUM_PROCESSES": str(count)}
     command = [sys.executable, "-c", LAUNCHER, "--shard", "fsdp", HERE / "two_processes.py", folder]
     processes = [
-        subprocess.Popen(command, env=ENVIRONMENT | job | {"JAX_PROCESS_ID": str(index)})
-        for index in range(count)
+        subprocess.Popen(command, env=ENVIRONMENT | job | {"JAX_PROCESS_ID": str(index)}) for index in range(count)
     ]
     try:
         assert [process.wait(300) for process in processes] == [0] * count

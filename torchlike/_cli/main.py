@@ -14,6 +14,7 @@ from types import TracebackType
 from .._diagnostics.commentary import Commentary
 from .._engine.tape import raise_pending_faults
 from .._functions.dropout_masks import use_exact_masks
+from .._sharding import STRATEGIES, shard
 from . import alias
 from .check import check
 
@@ -21,7 +22,7 @@ from .check import check
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="torchlike",
-        usage="%(prog)s [--check] [--exact-rng] [--explain] (script.py | -m module) [its own arguments ...]",
+        usage="%(prog)s [options] (script.py | -m module) [its own arguments ...]",
         description="Run an unchanged PyTorch script on JAX: in it, `import torch` yields torchlike.",
         allow_abbrev=False,
     )
@@ -40,6 +41,11 @@ def _parser() -> argparse.ArgumentParser:
         "--explain",
         action="store_true",
         help="report on stderr which parameters learn, mistakes in freezing, and the first op to make a NaN (slower)",
+    )
+    parser.add_argument(
+        "--shard",
+        choices=STRATEGIES,
+        help="use all devices: split each batch (data), and the weights and optimizer state too (fsdp)",
     )
     parser.add_argument("-m", dest="as_module", action="store_true", help="run a module, as `python -m` does")
     parser.add_argument(
@@ -85,6 +91,8 @@ def main() -> None:
     alias.install()
     use_exact_masks(options.exact_rng)
     try:
+        if options.shard:
+            shard(options.shard)
         with Commentary() if options.explain else contextlib.nullcontext():
             _run(command, options.as_module)
     except Exception as error:

@@ -11,6 +11,7 @@ from typing import Any
 from . import recompiles
 from .graph import Graph
 from .padding.history import Sizes
+from .placement import Placement
 from .program import Program
 from .stats import COUNTS
 
@@ -27,7 +28,7 @@ _RECURS_WITHIN = 8
 
 @dataclass
 class Entry:
-    """The programs of one structure, by their outputs and dead inputs."""
+    """The programs of one structure, by their outputs, dead inputs and placement."""
 
     sizes: Sizes | None
     variants: dict[Any, Program] = field(default_factory=dict)
@@ -61,19 +62,21 @@ def entry_for(graph: Graph, padded: bool = False) -> Entry:
     return entry
 
 
-def program_for(graph: Graph, entry: Entry) -> Program | None:
+def program_for(graph: Graph, entry: Entry, placement: Placement | None = None) -> Program | None:
     """A program that computes the graph's outputs, compiled now if need be. None if it would not be used again."""
     run = next(_runs)
     recurs, entry.last_run = run - entry.last_run <= _RECURS_WITHIN, run
-    key = (tuple(graph.outputs), graph.dead)
+    key = (tuple(graph.outputs), graph.dead, placement)
     program = entry.variants.get(key)
     if program is None:
         with _compiling:
-            program = next((other for other in entry.variants.values() if _serves(other, graph)), None)
+            alike = [other for other in entry.variants.values() if other.placement == placement]
+            program = next((other for other in alike if _serves(other, graph)), None)
             if program is None:
-                if entry.sizes is not None and recompiles.note_miss(graph, run, entry.sizes.obstacle) and not recurs:
+                restless = entry.sizes is not None and recompiles.note_miss(graph, run, entry.sizes.obstacle)
+                if restless and not recurs and placement is None:
                     return None
-                program = Program(graph)
+                program = Program(graph, placement)
                 COUNTS["compiles"] += 1
             entry.variants[key] = program
     return program

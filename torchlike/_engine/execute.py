@@ -10,11 +10,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from . import stepwise
+from . import memory, stepwise
 from .cache import Entry, entry_for, program_for
 from .graph import Graph
+from .lockstep import fetch
 from .padding.stored import Padded
+from .placement import is_spreading, placement_of
+from .program import Program
 from .stats import COUNTS
+from .value import Cell
 
 # The largest array, in elements, that a graph of light kernels may touch and still run on the host.
 HOST_ELEMENTS = 1 << 16
@@ -33,6 +37,22 @@ def give_up_device() -> None:
     _in_flight.clear()
 
 
+def _awaited(get: Callable[[Any], Any], item: Any) -> Any:
+    """`get(item)`, which waits for a run. If that ran out of memory, so did those after it, and one error is enough."""
+    try:
+        return get(item)
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if not memory.is_exhaustion(error):
+            raise
+        _in_flight.clear()
+        raise memory.out_of_memory(error) from None
+
+
+def contents(cell: Cell) -> np.ndarray:
+    """A computed cell's array, on the host."""
+    return _awaited(fetch, cell)
+
+
 def _suits_host(graph: Graph) -> bool:
     for kernel, sources, _, results in graph.steps:
         if kernel.host is None or any(cell.aval.size > HOST_ELEMENTS for cell in (*sources, *results)):
@@ -41,7 +61,7 @@ def _suits_host(graph: Graph) -> bool:
 
 
 def _compute_on_host(graph: Graph) -> Callable[[], None]:
-    values = {id(cell): np.asarray(cell.data) for cell in graph.inputs}
+    values = {id(cell): contents(cell) for cell in graph.inputs}
     for kernel, sources, numbers, results in graph.steps:
         assert kernel.host is not None
         arrays = kernel.host(*[values[id(cell)] for cell in sources], *numbers)
@@ -68,20 +88,29 @@ def wait(in_flight: int = 0) -> None:
     """Block until no more than this many runs are unfinished."""
     with _in_flight_lock:
         while len(_in_flight) > in_flight:
-            _in_flight.popleft().block_until_ready()
+            _awaited(lambda token: token.block_until_ready(), _in_flight.popleft())
 
 
-def prepare(graph: Graph) -> Callable[[], None]:
+def _require_room(program: Program) -> None:
+    needed, devices = program.bytes_needed, jax.local_device_count() if program.placement else 1
+    if not memory.fits(needed, devices):
+        wait()
+        if not memory.fits(needed, devices):
+            raise MemoryError(f"Tried to allocate {needed / 2**30:.2f} GiB.")
+    memory.peak.note_run(needed)
+
+
+def prepare(graph: Graph, on_host: bool = False) -> Callable[[], None]:
     """Do all that is slow and changes no cell, such as compiling. The returned function fills the output cells."""
     if _forked and (names := [kernel.name for kernel, *_ in graph.steps if kernel.host is None]):
         raise RuntimeError(
             f"{names[0]}() needs JAX, which cannot run in a forked DataLoader worker. "
             "Move it out of the dataset and into the training loop, or pass num_workers=0."
         )
-    if _forked or _suits_host(graph):
+    if on_host or _forked or _suits_host(graph):
         return _compute_on_host(graph)
     entry = entry_for(graph)
-    rewritten = entry.sizes and entry.sizes.padded(graph)
+    rewritten = entry.sizes and not is_spreading() and entry.sizes.padded(graph)
     if not rewritten:
         return _prepare_program(graph, entry)
     rewrite, padded = rewritten
@@ -99,13 +128,17 @@ def _prepare_program(graph: Graph, entry: Entry) -> Callable[[], None]:
         if type(cell.data) is Padded:
             cell.data = np.asarray(cell.data)
     with jax.enable_x64(True):
-        program = program_for(graph, entry)
-        _upload(graph)
+        placement = placement_of(graph)
+        program = program_for(graph, entry, placement)
+        if placement is None:
+            _upload(graph)
         if program is None:
             stepwise.compile_kernels(graph)
             return lambda: stepwise.run_kernels(graph)
-    arguments = program.arguments(graph)
+        arguments = program.arguments(graph)
     wait(MAX_IN_FLIGHT - 1)
+    if program.bytes_needed >= memory.SMALL_RUN or memory.peak.is_reset:
+        _require_room(program)
 
     def commit() -> None:
         with jax.enable_x64(True):

@@ -25,13 +25,15 @@ class Graph:
     """The steps that something live depends on, with cells replaced by slots.
 
     `structure` lists each kernel followed by the slots of its inputs. `outputs` maps slots to the cells that must
-    be filled. `dead` holds the positions of the inputs that nothing will read afterwards.
+    be filled. `dead` holds the positions of the inputs that nothing will read afterwards. Cells that
+    are `wanted` count as live.
     """
 
     __slots__ = ("dead", "inputs", "numbers", "outputs", "steps", "structure")
 
-    def __init__(self, steps: Sequence[Step], later: Sequence[Step], tape: object) -> None:
+    def __init__(self, steps: Sequence[Step], later: Sequence[Step], tape: object, wanted: Sequence[Cell] = ()) -> None:
         held = {id(cell) for step in later for cell in step[1]}
+        held.update(map(id, wanted))
         needed = held.copy()
         kept = []
         for step in reversed(steps):

@@ -13,7 +13,7 @@ import json
 import os
 import zlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -23,16 +23,10 @@ from .placement import choice
 from .value import Cell
 
 Message = dict[str, Any]
+# How many steps to run, the cells that must survive them, and whether they run in NumPy, in this process alone.
+Turn = tuple[int, Sequence[Cell], bool]
 # The position of the last step to use a cell that is needed after the tape.
 _FOREVER = 1 << 62
-
-
-class Turn(NamedTuple):
-    """The first `count` steps are to run, and `kept` must survive them. If `alone`, they run in NumPy, here only."""
-
-    count: int  # type: ignore[assignment]
-    kept: Sequence[Cell] = ()
-    alone: bool = False
 
 
 def _all_gather(array: Any, tiled: bool) -> np.ndarray:
@@ -150,10 +144,10 @@ class Job:
                 uses = zip(cells, appears, *[other["needed"] for other in messages], strict=False)
                 kept = [cell for cell, at, *needed in uses if at < common <= max(needed)]
                 self._rename({name for other in messages for name in other["held"]}, kept)
-                return Turn(common, kept)
+                return common, kept, False
             # Light steps that only some processes have, such as a metric to print, are taken out of the way.
             if offer["light"]:
-                return Turn(offer["light"], alone=True)
+                return offer["light"], (), True
             if not any(other.get("light") or other.get("passing") for other in messages):
                 raise RuntimeError(_divergence(messages, steps[0][0].name))
 
@@ -186,6 +180,20 @@ def _job() -> Job | None:
 def job() -> Job | None:
     """The job, if programs are spread over several processes."""
     return None if choice.strategy is None else _job()
+
+
+def next_turn(steps: Sequence[Step], count: int, tape: object) -> Turn:
+    """What to run now, of the first `count` steps."""
+    joint = job()
+    return (
+        joint.next_turn(steps, count, tape) if joint is not None and joint.is_member() and count else (count, (), False)
+    )
+
+
+def pass_by() -> None:
+    """Let the other processes finish their reads, before this one goes on to wait for them in some other way."""
+    if (joint := job()) is not None and joint.is_member():
+        joint.pass_by()
 
 
 def fetch(cell: Cell) -> np.ndarray:

@@ -24,8 +24,10 @@ def is_exhaustion(error: BaseException) -> bool:
 
 def out_of_memory(cause: BaseException) -> OutOfMemoryError:
     """The user's error for a failed allocation."""
+    if isinstance(cause, OutOfMemoryError):
+        return OutOfMemoryError(*cause.args)
     summary = str(cause).strip().partition("\n")[0]
-    return OutOfMemoryError(f"The device is out of memory: {summary}")
+    return OutOfMemoryError(f"The device is out of memory. {summary}")
 
 
 def device_stats() -> dict[str, int]:
@@ -63,20 +65,20 @@ class _Peak:
     """
 
     def __init__(self) -> None:
-        self._at_reset: int | None = None
-        self._since_reset = 0
+        self.is_reset = False
+        self._at_reset = self._since_reset = 0
 
     def reset(self) -> None:
-        stats = device_stats()
+        stats, self.is_reset = device_stats(), True
         self._at_reset, self._since_reset = stats.get("peak_bytes_in_use", 0), stats.get("bytes_in_use", 0)
 
     def note_run(self, needed: int) -> None:
-        if self._at_reset is not None:
+        if self.is_reset:
             self._since_reset = max(self._since_reset, device_stats().get("bytes_in_use", 0) + needed)
 
     def of(self, stats: dict[str, int]) -> int:
         ever = stats.get("peak_bytes_in_use", 0)
-        if self._at_reset is None or ever > self._at_reset:
+        if not self.is_reset or ever > self._at_reset:
             return ever
         return min(ever, max(self._since_reset, stats.get("bytes_in_use", 0)))
 

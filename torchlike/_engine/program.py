@@ -9,10 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from . import memory
 from .executables import executable
 from .graph import Graph, Instruction, instructions
 from .kernel import abstract
 from .lowering import Evaluation
+from .placement import Placement, put, whole
 from .value import Aval, aval_of
 
 
@@ -35,8 +37,9 @@ def _donations(code: Sequence[Instruction], graph: Graph) -> dict[int, int]:
 class Program:
     """An executable for one structure, one set of outputs and one set of donated inputs."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, placement: Placement | None = None) -> None:
         code = list(instructions(graph.structure))
+        self.placement = placement
         pairs = _donations(code, graph)
         self.dead = graph.dead
         self.donated = frozenset(pairs.values())
@@ -54,25 +57,39 @@ class Program:
         input_avals = [cell.aval for cell in graph.inputs]
         avals = [input_avals[at] for at in self._order]
         avals += [aval_of((len(places),), dtype) for dtype, places in self._packs]
+        types = abstract(avals)
+        if placement is not None:
+            code = placement.constrain(code, graph.inputs)
+            layouts = [placement.of_input(at, graph.inputs[at]) for at in self._order] + [whole()] * len(self._packs)
+            types = [x.update(sharding=layout) for x, layout in zip(types, layouts, strict=True)]
 
         def step(*arguments: Any) -> list[Any]:
             inputs = {~at: argument for at, argument in zip(self._order, arguments, strict=False)}
             packs = [(places, pack) for (_, places), pack in zip(self._packs, arguments[len(inputs) :], strict=True)]
             results = Evaluation(inputs, packs).run(code, input_avals, self.outputs)
             # The extra output is never donated, so it can be waited on to learn that the run has finished.
-            return [*results, jnp.zeros((), bool)]
+            token = jnp.zeros((), bool)
+            return [*results, jax.lax.with_sharding_constraint(token, whole()) if placement else token]
 
         recipes = [(instruction.kernel.recipe.key, instruction.sources) for instruction in code]
         key = (recipes, self.outputs, self._order, len(pairs)) if all(name for name, _ in recipes) else None
+        # Which inputs are split is not in the key, so a spread program is found on disk by its text alone.
         self._executable = executable(
-            key, lambda: jax.jit(step, donate_argnums=range(len(pairs))).lower(*abstract(avals))
+            None if placement else key,
+            lambda: jax.jit(step, donate_argnums=range(len(pairs)), keep_unused=bool(placement)).lower(*types),
         )
+        self.bytes_needed = memory.bytes_needed(self._executable)
+        self._layouts = placement and self._executable.input_shardings[0]
 
     def arguments(self, graph: Graph) -> list[Any]:
         """The graph's inputs and numbers, in the order that the executable takes them."""
         inputs, numbers = graph.inputs, graph.numbers
         arguments = [inputs[at].data for at in self._order]
         arguments += [np.array([numbers[at] for at in places], dtype) for dtype, places in self._packs]
+        if self._layouts:
+            arguments = list(map(put, arguments, self._layouts))
+            for at, argument in zip(self._order, arguments, strict=False):
+                inputs[at].data = argument
         return arguments
 
     def memory_analysis(self) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import execute
+from . import execute, lockstep, memory
 from .graph import Graph, Step
 from .interrupts import uninterrupted
 from .kernel import Kernel
@@ -156,38 +156,44 @@ class Tape:
         return self._uses.setdefault(layer, [])
 
     def flush(self, upto: int | None = None) -> None:
-        """Run the first `upto` steps, or all of them, as one program."""
+        """Run the first `upto` steps, or all of them, as one program, unless other processes cut them sooner."""
         with self.lock:
-            if not self.steps:
-                return
             count = len(self.steps) if upto is None else upto
-            # An undo entry can hold an old value, which is only worth computing while its owner lives.
-            self._journal = [entry for entry in self._journal if entry[1]() is not None]
-            graph = Graph(self.steps[:count], self.steps[count:], self)
-            if (inspector := self.inspector) is not None:
+            while self.steps and (count := count - self._run(count)):
+                pass
+
+    def _run(self, count: int) -> int:
+        """Run up to this many steps, and return how many did."""
+        # An undo entry can hold an old value, which is only worth computing while its owner lives.
+        self._journal = [entry for entry in self._journal if entry[1]() is not None]
+        inspector = self.inspector
+        error: Exception | None = None
+        try:
+            count, kept, alone = lockstep.next_turn(self.steps, count, self)
+            graph = Graph(self.steps[:count], self.steps[count:], self, kept)
+            if inspector is not None:
                 graph.dead = frozenset()
-            error: Exception | None = None
-            try:
-                commit = execute.prepare(graph)
-            except Warning:
-                raise
-            except Exception as failure:
-                error = _explained(failure)
-            with uninterrupted():
-                if error is None:
-                    try:
-                        commit()
-                        error = self._verify(count)
-                    except Exception as failure:
-                        error = _explained(failure)
-                        self._fail(error, 0, range(count))
-                else:
+            commit = execute.prepare(graph, alone)
+        except Warning:
+            raise
+        except Exception as failure:
+            error = _explained(failure)
+        with uninterrupted():
+            if error is None:
+                try:
+                    commit()
+                    error = self._verify(count)
+                except Exception as failure:
+                    error = _explained(failure)
                     self._fail(error, 0, range(count))
-                self._drop(count)
-            if inspector is not None and error is None:
-                inspector.inspect(graph, self.steps)
+            else:
+                self._fail(error, 0, range(count))
+            self._drop(count)
         if error is not None:
             raise copy.copy(error) from error.__cause__
+        if inspector is not None:
+            inspector.inspect(graph, self.steps)
+        return count
 
     def _verify(self, count: int) -> Exception | None:
         """Wait for the checks that just ran. Undo what followed the first that failed, and return its error."""
@@ -232,6 +238,9 @@ class Tape:
 def _explained(failure: Exception) -> Exception:
     summary = str(failure).strip().partition("\n")[0]
     error = RuntimeError(f"The recorded operations could not be run, and their writes were undone: {summary}")
+    if memory.is_exhaustion(failure):
+        error = memory.out_of_memory(failure)
+        error.add_note("The recorded operations were dropped, and their writes were undone.")
     error.__cause__ = failure.with_traceback(None)
     return error
 
@@ -254,7 +263,7 @@ def _settle(cell: Cell) -> None:
 def read(value: Value) -> np.ndarray:
     """The value as a NumPy array that must not be written to. If it is pending, all that is pending runs."""
     _settle(value.cell)
-    return np.asarray(value.cell.data)
+    return execute.contents(value.cell)
 
 
 def raise_pending_faults() -> None:
@@ -267,3 +276,4 @@ def synchronize() -> None:
     """Run all that this thread has recorded, and wait for it."""
     current.tape.flush()
     execute.wait()
+    lockstep.pass_by()

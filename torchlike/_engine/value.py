@@ -41,7 +41,8 @@ class Cell(weakref.ref):  # type: ignore[type-arg]
 
     `data` is None while pending, then a NumPy or JAX array, or the exception that prevented the computation.
     `tape` is the only tape that may use the cell without a second look, and so the only one that may donate it.
-    `keep_on_device` says that host data is worth uploading for good, because it will be used again.
+    `keep_on_device` says that host data is worth uploading for good, because it will be used again. It is set on
+    weights, their gradients and their optimizer state wherever those lie, which is how `placement` knows them.
     """
 
     __slots__ = ("aval", "data", "keep_on_device", "tape")

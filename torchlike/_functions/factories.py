@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.memory import out_of_memory
 from .._ops import dtypes
 from .._ops.strided import Layout, contiguous, host_view, strided
 from .._tensor.device import META, resolve
@@ -82,7 +83,10 @@ def create(
     if place is META:
         result = meta_tensor(order or contiguous(shape), dtype)
     else:
-        result = from_array(make(shape, dtype)) if order is None or order.contiguous else _laid_out(make, dtype, order)
+        try:
+            result = _laid_out(make, dtype, order) if order and not order.contiguous else from_array(make(shape, dtype))
+        except MemoryError as error:
+            raise out_of_memory(error) from None
     result = placed(result, place) if out is None else write_out(name, out, result)
     return result.requires_grad_() if requires_grad else result
 

@@ -16,6 +16,7 @@ import jax
 from jax.core import max_dim
 from jax.export import is_symbolic_dim
 
+from .dtypes import Settings
 from .shapes import Shape
 from .windows import Slide, padded, patches, patches_of_positions, taps
 from .xp import matmul_precision, on_host, xp
@@ -109,7 +110,7 @@ def _in_chunks(convolve: Callable[[Any, Sequence[Slide]], Any], x: Any, slides: 
         return convolve(*_settled(samples, slides))
 
     batch = x.shape[0]
-    if any(is_symbolic_dim(s.size) for s in slides):
+    if Settings.split_batches or any(is_symbolic_dim(s.size) for s in slides):
         return chunk(x)
     fitting = max(CHUNK_ELEMENTS // max(_column_elements(x.shape[1], slides), 1), 1)
     if max_dim(batch, fitting) == fitting:
@@ -156,6 +157,8 @@ def choose(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> Lowerin
         return matrix_product
     columns = _column_elements(weight_shape[1] * groups, slides)
     small_map, tiles = math.prod(s.steps for s in slides) <= SMALL_MAP, all(s.tiles for s in slides)
+    if Settings.split_batches:
+        return gathered_product if small_map or columns <= FEW_COLUMN_ELEMENTS else native
     if small_map and (tiles or math.prod(weight_shape) > SMALL_WEIGHT):
         return matrix_product
     if columns <= FEW_COLUMN_ELEMENTS and not tiles:

@@ -69,6 +69,8 @@ class Settings:
 
     default_float = float32
     matmul_precision = "highest"
+    # Whether batches may be split over devices, so that an op must not loop over one or move its axis inwards.
+    split_batches = False
 
 
 def from_name(name: str) -> dtype:

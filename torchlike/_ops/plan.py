@@ -15,6 +15,7 @@ from .._engine import disk
 from .._engine.facts import fact_about
 from .._engine.kernel import Kernel
 from .._engine.location import PACKAGE_FOLDER
+from .._engine.memory import out_of_memory
 from .._engine.recipe import PLAIN_TYPES, Recipe
 from .._engine.value import Aval
 from . import dtypes
@@ -53,6 +54,8 @@ PLAIN_TYPES.update((TensorSlot, NumberSlot, dtypes.dtype))
 
 def _for_user(name: str, error: Exception) -> Exception:
     """An op's own error as it is, and one from inside JAX or NumPy as a RuntimeError. Neither keeps its frames."""
+    if isinstance(error, MemoryError):
+        return out_of_memory(error)
     last = error.__traceback__
     while last is not None and last.tb_next is not None:
         last = last.tb_next

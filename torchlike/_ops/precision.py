@@ -123,7 +123,9 @@ def _rule(original: rules.Rule, policy: Policy, half: dtypes.dtype) -> rules.Rul
 @functools.cache
 def _twin(op: Op, policy: Policy, half: dtypes.dtype) -> Op:
     widen = op.widen and op.dtype is not rules.unchanged
-    return dataclasses.replace(op, dtype=_rule(op.dtype, policy, half), widen=widen)
+    twin = dataclasses.replace(op, dtype=_rule(op.dtype, policy, half), widen=widen)
+    twin.label = op.label and f"{op.label}.{policy.name}.{half}"
+    return twin
 
 
 def under_autocast(op: Op, arguments: Sequence[Any], device_type: str, half: dtypes.dtype) -> Op:

@@ -9,6 +9,7 @@ import types
 from jax._src.xla_bridge import backends_are_initialized
 
 from .._engine import execute
+from .._engine.placement import is_spreading
 from .._engine.tape import Tape, current, synchronize
 from .device import has_accelerator
 from .mode import mode
@@ -35,7 +36,7 @@ def _copy_to_host(root: object) -> None:
 def before_fork(needed: object) -> None:
     """Finish all pending work, and make the tensors that `needed` holds readable in the child."""
     synchronize()
-    if has_accelerator():
+    if has_accelerator() or is_spreading():
         _copy_to_host(needed)
 
 

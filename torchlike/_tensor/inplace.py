@@ -16,6 +16,7 @@ from .._ops import dtypes
 from .._ops.casting import cast
 from .._ops.define import Op
 from .._ops.view_kernels import filler, putter
+from .autocast import without_autocast
 from .cuts import carry_into
 from .device import device
 from .dispatch import call
@@ -168,7 +169,7 @@ def _check_castable(result: Tensor, target: Tensor) -> None:
 
 def call_in_place(op: Op, arguments: Sequence[Any]) -> Tensor:
     """Apply an op and write the result to its first argument."""
-    result = call(op, arguments)
+    result = without_autocast(call, op, arguments) if mode.autocast else call(op, arguments)
     target, others = arguments[0], [other for other in arguments[1:] if isinstance(other, Tensor)]
     for other in others if op.pointwise else ():
         check_apart(target, other)

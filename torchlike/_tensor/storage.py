@@ -102,6 +102,12 @@ class Storage:
         self.pinned()
         return True
 
+    def become_weight(self) -> None:
+        """Note that this belongs to a Parameter."""
+        self.weight = True
+        if not self.host and self.value is not None:
+            self.value.cell.keep_on_device = True
+
     def adopt_shape(self, shape: tuple[int, ...]) -> None:
         """Take the shape of a tensor that covers memory from outside, so that it is no longer used through a view."""
         if self.exposed and self.value is None and not current.tape.checks:
@@ -151,6 +157,8 @@ class Storage:
             current.tape.on_failure(self, Storage.restore, self.state(current.tape))
         if type(contents) is Value:
             self.host, self.value, self.array, self.draw = False, contents, None, None
+            if self.weight:
+                contents.cell.keep_on_device = True
         elif isinstance(contents, np.ndarray):
             self.host, self.value, self.array, self.draw = True, None, contents, None
         else:
@@ -182,6 +190,7 @@ def replace_together(storages: Sequence[Storage], values: Sequence[Value], array
     host = array is not None
     for storage, value in zip(storages, values, strict=True):
         storage.host, storage.value, storage.array, storage.draw = host, value, array, None
+        value.cell.keep_on_device = not host
 
 
 def _restore_together(_: Tape, states: list[tuple[Storage, State]]) -> None:

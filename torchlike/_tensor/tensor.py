@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._engine.memory import out_of_memory
 from .._engine.tape import current
 from .._engine.value import Aval, Value, aval_of
 from .._ops import dtypes
@@ -163,13 +164,20 @@ def array_of(tensor: Tensor) -> np.ndarray:
     return root if tensor._layout is storage.layout else host_view(root, tensor._layout, tensor._offset)
 
 
+def _host_copy(tensor: Tensor) -> np.ndarray:
+    try:
+        return np.array(array_of(tensor), order="C")
+    except MemoryError as error:
+        raise out_of_memory(error) from None
+
+
 def value_of(tensor: Tensor) -> Value:
     """The contents as a value of the graph. A view is recorded anew at each use, so it can never be stale."""
     storage = tensor._storage
     if tensor._layout is storage.layout:
         return storage.capture() if storage.host else storage.value  # type: ignore[return-value]
     if storage.host and not storage.weight:
-        return Value(aval_like(tensor), np.array(array_of(tensor), order="C"))
+        return Value(aval_like(tensor), _host_copy(tensor))
     kernel, numbers = getter(storage.aval, tensor._layout, tensor._offset)
     return current.tape.record(kernel, (storage.capture(),), numbers)[0]
 
@@ -177,7 +185,7 @@ def value_of(tensor: Tensor) -> Value:
 def snapshot(tensor: Tensor, place: device | None = None) -> Tensor:
     """A contiguous copy without history. It stays on the host if the original is there."""
     if tensor._storage.host or mode.loading:
-        return from_array(np.array(array_of(tensor), order="C"), place or tensor._device)
+        return from_array(_host_copy(tensor), place or tensor._device)
     return from_value(value_of(tensor), place or tensor._device)
 
 

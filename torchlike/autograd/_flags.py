@@ -195,7 +195,8 @@ def _set_data(self: Tensor, other: Tensor) -> None:
     geometry = self._layout, self._offset, self._dtype, self._device
     if not (old.host and other._storage.host):
         current.tape.on_failure(self, _restore_data, (weakref.ref(old), old.aval, old.state(current.tape), geometry))
-    other._storage.weight |= self._storage.weight
+    if old.weight:
+        other._storage.become_weight()
     self._storage, self._layout, self._offset = other._storage, other._layout, other._offset
     self._dtype, self._device = other._dtype, other._device
 

@@ -7,25 +7,19 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import jax
-
 from .._engine import tape as _tape
+from .._engine.memory import OutOfMemoryError
 from .._functions.conversion import TENSOR_TYPES as _TENSOR_TYPES
 from .._missing import missing_from as _missing_from
 from .._tensor import device as _device
 from .._tensor.generator import DEFAULTS as _GENERATORS
 from .._tensor.tensor import Tensor
+from .memory import *
+from .memory import _accelerator, get_device_properties
 
 _generator = _GENERATORS[_device.CUDA]
 globals().update({_kind.__name__: _kind for _name, _kind in _TENSOR_TYPES.items() if ".cuda." in _name})
 __getattr__ = _missing_from(__name__)
-
-
-def _accelerator(device: Any = None) -> Any:
-    """JAX's object for the device, after checking that it exists."""
-    if _device.resolve("cuda" if device is None else device) is not _device.CUDA:
-        raise ValueError(f"Expected a cuda device, but got: {device}")
-    return jax.local_devices()[0]
 
 
 def is_available() -> bool:
@@ -63,6 +57,12 @@ def get_device_name(device: Any = None) -> str:
     return str(_accelerator(device).device_kind)
 
 
+def get_device_capability(device: Any = None) -> tuple[int, int]:
+    """A GPU's compute capability."""
+    properties = get_device_properties(device)
+    return properties.major, properties.minor
+
+
 def is_bf16_supported(including_emulation: bool = True) -> bool:
     """Whether there is an accelerator, since XLA runs bfloat16 on all of them."""
     return is_available()
@@ -73,39 +73,6 @@ def synchronize(device: Any = None) -> None:
     if device is not None:
         _accelerator(device)
     _tape.synchronize()
-
-
-def empty_cache() -> None:
-    """Do nothing: JAX keeps its memory pool for the life of the process."""
-
-
-def _memory(device: Any, figure: str) -> int:
-    if not is_available():
-        return 0
-    _tape.synchronize()
-    return int((_accelerator(device).memory_stats() or {}).get(figure, 0))
-
-
-def memory_allocated(device: Any = None) -> int:
-    """The bytes in use on the accelerator, once pending work has run."""
-    return _memory(device, "bytes_in_use")
-
-
-def max_memory_allocated(device: Any = None) -> int:
-    """The most bytes that have been in use on the accelerator at once."""
-    return _memory(device, "peak_bytes_in_use")
-
-
-def memory_reserved(device: Any = None) -> int:
-    """The bytes in JAX's pool on the accelerator."""
-    return _memory(device, "pool_bytes")
-
-
-def mem_get_info(device: Any = None) -> tuple[int, int]:
-    """The bytes that JAX can still use on the accelerator, and those it can use in all."""
-    _accelerator(device)
-    limit = _memory(device, "bytes_limit")
-    return limit - memory_allocated(device), limit
 
 
 class Event:

@@ -28,8 +28,7 @@ def _accelerator(device: Any = None) -> Any:
 
 def _allocator_stats(device: Any) -> dict[str, int]:
     _accelerator(device)
-    _tape.current.tape.flush()
-    _tape.execute.wait()
+    _tape.synchronize()
     return _memory.device_stats()
 
 

@@ -25,7 +25,7 @@ class Parameter(Tensor):
         storage, layout = parameter._storage, parameter._layout
         if not storage.weight and layout.contiguous and layout.numel == storage.aval.size:
             storage.adopt_shape(layout.shape)
-        storage.weight = True
+        storage.become_weight()
         parameter.requires_grad = requires_grad
         return parameter  # type: ignore[return-value]
 
