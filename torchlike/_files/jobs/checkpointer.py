@@ -16,6 +16,7 @@ from typing import Any, Self
 
 import jax
 
+from ..._engine import lockstep
 from ..._engine.tape import current
 from ..._engine.value import Value
 from ..._tensor.storage import Storage
@@ -125,6 +126,7 @@ class Checkpointer:
         """
         number = max(self.numbers(), default=0) + 1
         current.tape.flush()
+        lockstep.pass_by()
         pickled, storages = packing.pack({**state.gather(self._objects), "values": values})
         reusable = self._reusable()
         slots, new = self._assign(storages, number, folder.folders_in(reusable))
