@@ -28,6 +28,7 @@ from ._bridge.masking import trainable_only
 from ._bridge.nnx import from_nnx, to_nnx
 from ._bridge.pure import as_pure, update
 from ._cli.alias import install
+from ._diagnostics.explain import explain
 from ._diagnostics.summary import summary
 from ._engine.disk import set_cache_dir
 from ._engine.memory import OutOfMemoryError

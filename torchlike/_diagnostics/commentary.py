@@ -68,6 +68,9 @@ class Commentary:
     def __init__(self) -> None:
         self._ran: Modules = Modules()
         self._steps: weakref.WeakKeyDictionary[Any, _Step] = weakref.WeakKeyDictionary()
+        # Until the first step, the last backward pass's optimizers and modules, which the script's end would drop.
+        self._unstepped: tuple[list[Any], list[Module]] | None = [], []
+        self._just_stepped = False
         self._set_ups: set[Hashable] = set()
         self._said: set[str] = set()
 
@@ -82,9 +85,8 @@ class Commentary:
         try:
             if failure is None:
                 current.tape.flush()
-                for optimizer, step in list(self._steps.items()):
-                    if not optimizer._step_times and not step.evidence.reached.isdisjoint(groups_of([optimizer])):
-                        self._report(step, [optimizer], "a backward() that no step() followed")
+                for optimizer in self._unstepped[0] if self._unstepped else ():
+                    self._report(self._steps[optimizer], [optimizer], "a backward() that no step() followed")
         finally:
             self._hook.remove()
             observers.remove(self)
@@ -106,8 +108,16 @@ class Commentary:
             return
         for optimizer in optimizers:
             step = self._steps.setdefault(optimizer, _Step())
+            if self._just_stepped:
+                # The earlier passes were for another optimizer, apart from the gradients that they left here.
+                own = step.evidence.reached & groups_of([optimizer]).keys()
+                step.evidence, step.ran = Evidence(own), Modules()
             step.evidence.add(now.evidence)
             step.ran.update(now.ran)
+        self._just_stepped = False
+        if self._unstepped is not None:
+            fed = [optimizer for optimizer in optimizers if not now.evidence.reached.isdisjoint(groups_of([optimizer]))]
+            self._unstepped = fed, list(now.ran.values())
 
     def after_backward(self, gradients: Sequence[Tensor]) -> None:
         for tensor in gradients:
@@ -115,6 +125,7 @@ class Commentary:
             watch.tracer.expect(storage.contents() if storage.host or storage.value is None else storage.value)
 
     def _on_step(self, optimizer: Any, *_: object) -> None:
+        self._just_stepped, self._unstepped = True, None
         if (step := self._steps.pop(optimizer, None)) is not None:
             self._report(step, [optimizer], f"{type(optimizer).__name__}.step() at {here()}")
 

@@ -1,0 +1,112 @@
+"""`python -m torchlike --explain`."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import torchlike
+from torchlike._diagnostics.commentary import Commentary
+
+ROOT = Path(__file__).parent.parent.parent
+
+STAGES = """\
+import torchlike as torch
+from torchlike import nn
+
+def main():
+    torch.manual_seed(0)
+    encoder, judge, head = nn.Linear(3, 3), nn.Sequential(nn.Linear(3, 3)).requires_grad_(False), nn.Linear(3, 1)
+    optimizer = torch.optim.SGD([*encoder.parameters(), *head.parameters()], lr=0.1)
+    for step in range(9):
+        hidden = judge(encoder(torch.randn(4, 3)))
+        if step >= 3:
+            hidden = hidden.detach()
+        if step >= 6:
+            hidden = (hidden - 100).sqrt()
+        loss = head(hidden).square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        print(loss.item())
+
+main()
+"""
+
+
+def explained(tmp_path, capsys, source):
+    path = tmp_path / "train.py"
+    path.write_text(source)
+    with Commentary():
+        runpy.run_path(str(path))
+    out, err = capsys.readouterr()
+    return out, [" ".join(report.split()) for report in err.replace(str(path), "train.py").split("torchlike --")[1:]]
+
+
+def test_each_set_up_is_reported_once_and_results_stay_the_same(tmp_path, capsys):
+    out, (healthy, cut, nan) = explained(tmp_path, capsys, STAGES)
+    assert (
+        "SGD.step() at train.py:17: No findings. 4 of 6" in healthy and "judge.0.bias frozen at train.py:6" in healthy
+    )
+    assert "[cut] encoder.weight and encoder.bias will not learn" in cut and "detach() at train.py:11" in cut
+    assert "[non_finite] The first NaN was made by sqrt() in the forward pass, at train.py:13" in nan
+    runpy.run_path(str(tmp_path / "train.py"))
+    assert capsys.readouterr() == (out, "")
+    assert not torchlike.autograd._entry.observers
+
+
+def test_optimizers_that_take_turns_are_two_set_ups(tmp_path, capsys):
+    source = """
+import torchlike as torch
+g, d, x = torch.nn.Linear(3, 3), torch.nn.Linear(3, 3), torch.ones(4, 3)
+turns = [(torch.optim.SGD(d.parameters()), torch.detach), (torch.optim.SGD(g.parameters()), torch.clone)]
+for optimizer, handed in turns * 3:
+    optimizer.zero_grad()
+    d(handed(g(x))).sum().backward()
+    optimizer.step()
+"""
+    _, reports = explained(tmp_path, capsys, source)
+    assert ["No findings. 2 of 4" in report for report in reports] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("ending", "phrase"),
+    [
+        ("net[0].eval(); net(x).sum().backward()", "[eval_does_not_freeze] 0.weight and 0.bias"),
+        ("o = torch.optim.SGD(net[0].parameters()); net[1] = nn.Linear(3, 3); net(x).sum().backward()", "[not_in_opt"),
+        ("net[1].forward = lambda h: (h * 0).sqrt(); net(x).sum().backward()", "pass of sqrt(), in module '1'"),
+    ],
+)
+def test_scripts_that_never_step(tmp_path, capsys, ending, phrase):
+    start = "import torchlike as torch; from torchlike import nn; x = torch.ones(4, 3)\n"
+    start += "net = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))\n"
+    _, reports = explained(tmp_path, capsys, start + ending)
+    assert phrase in reports[-1] and "train.py:3" in reports[-1]
+
+
+# The other workloads take minutes. `make explain-workloads` runs them all.
+CHEAP = ["gan_digits.py --dropout 0.1 --batch-size 4"]
+EVERY = [
+    *CHEAP,
+    "mlp_digits.py --dropout 0.1",
+    "rnn_cascade.py --dropout 0.1",
+    "rnn_cascade.py --cell lstm --keep-train-mode",
+    "gpt_lora.py --dropout 0.1",
+    *[f"resnet_transfer.py --train {part}" for part in ("head", "layer4", "all")],
+    *[f"bert_unfreeze.py --train {part}" for part in ("top2", "gradual", "all")],
+]
+
+
+@pytest.mark.parametrize("workload", EVERY if os.environ.get("EVERY_WORKLOAD") else CHEAP)
+def test_no_workload_gets_a_finding(workload):
+    script, *flags = workload.split()
+    command = [sys.executable, "-m", "torchlike", "--explain", ROOT / "benchmarks/workloads" / script, *flags]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run([*command, "--random-weights", "--steps=3"], capture_output=True, text=True, env=environment)
+    assert done.returncode == 0, done.stderr
+    headlines = re.findall(r"^torchlike --explain.*\n(.*)", done.stderr, re.MULTILINE)
+    assert 1 <= len(headlines) <= 3 and all(line.startswith("No findings.") for line in headlines), done.stderr
