@@ -39,15 +39,17 @@ make coverage SWEEP="'linalg.*' --compiled all"     # some entries, with the gra
 An entry **passes** if every sample that was run matched. It **passes in part** if some matched and the rest were
 refused by name. Only the first counts as coverage. Names that exist only to be imported refuse every sample.
 The last three columns count the samples of the entries that are implemented. Where fewer were run forward than exist,
-the run behind this page took a seeded part of the entries that are slowest to compile.
+the run behind this page took a seeded part of the samples of the entries that are slow to compile.
 
 ## Method
 
 - Operators are the `op_db` entries that have float32 samples on the CPU. Each sample is copied with its strides. The
   results' values, shapes, dtypes and `requires_grad` are compared, and so are the arguments after the call.
-- The forward run uses host tensors, so light ops run in NumPy. A seeded few samples of each entry (at most {compiled})
-  run again through XLA, at its lowest optimization level, and the gradients of a random projection of their results are
-  compared. The gradients of other samples, second derivatives, other dtypes and error messages are not checked here.
+- The forward run uses host tensors, so light ops run in NumPy. A seeded few samples of each entry
+  (at most {compiled}) run again through XLA, at its lowest optimization level, and the
+  gradients of a random projection of their results are compared.
+- The gradients of the other samples are not checked, so an entry can pass though one of them would be refused, as those
+  of `embedding(sparse=True)` are. Nor are second derivatives, other dtypes and error messages.
 - A layer is built on both libraries after the same seed, so its initial weights are compared too, and its state after
   the call. It runs in both modes if they differ.
 - An optimizer takes six compiled steps for each of its settings and schedulers in `optim_db`. Weights, losses, groups

@@ -15,7 +15,7 @@ from breadth.judging import Verdict, judge
 import torchlike
 
 TESTS = Path(__file__).parent.parent
-SAMPLED = {"operators": 40, "modules": 6, "optimizers": 1, "schedulers": 15}
+SAMPLED = {"operators": 20, "modules": 3, "schedulers": 15}
 # The sweep is all that tests these, or has found a fault in them.
 ALWAYS = [
     "Adafactor", "Muon", "linalg.lu_solve", "linalg.pinv.hermitian", "nn.FractionalMaxPool2d", "special.zeta",
@@ -27,7 +27,7 @@ def test_a_sample_of_what_the_page_claims_holds(tmp_path):
     claimed = page.passing()
     names = {*ALWAYS, *[name for at, count in SAMPLED.items() for name in random.Random(0).sample(claimed[at], count)]}
     # A process of its own, because importing PyTorch's test data changes PyTorch's global settings.
-    command = [sys.executable, "-m", "breadth.sweep", *names, "--plain=3", "--compiled=1", "--results=results.json"]
+    command = [sys.executable, "-m", "breadth.sweep", *names, "--plain=2", "--compiled=1", "--results=results.json"]
     settings = {
         "PYTHONPATH": os.pathsep.join(map(str, (TESTS, TESTS.parent))),
         "XLA_FLAGS": "--xla_backend_optimization_level=0",

@@ -79,3 +79,18 @@ def test_other_spellings():
         )  # fmt: skip
 
     agree(case)
+
+
+@pytest.mark.parametrize("name", ["bartlett", "blackman", "hamming", "hann", "kaiser"])
+def test_windows(name):
+    def case(torch):
+        make = getattr(torch, f"{name}_window")
+        return [make(length, periodic) for length in (0, 1, 6, 7) for periodic in (True, False)]
+
+    agree(case)
+
+
+def test_histograms_have_no_history():
+    assert not torchlike.histogram(torchlike.rand(4, requires_grad=True), 2).hist.requires_grad
+    with pytest.raises(RuntimeError, match="not implemented"):
+        pytorch.histogram(pytorch.rand(4, requires_grad=True), 2).hist.sum().backward()

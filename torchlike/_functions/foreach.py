@@ -40,7 +40,7 @@ def _named(name: str) -> Callable[..., Tensor]:
 
     def single(*args: Any, **kwargs: Any) -> Tensor:
         if name.startswith("addc") and len(args) == 4:
-            args, kwargs = args[:3], {"value": args[3]}
+            args, kwargs = args[:-1], {"value": args[-1]}
         return (FUNCTIONS.get(name) or getattr(Tensor, name))(*args, **kwargs)
 
     return single

@@ -100,9 +100,10 @@ def _reflected(name: str, packed: Any, tau: Any, x: Any) -> Any:
 def householder_product(input: Array, tau: Array) -> Array:
     """The leading columns of the orthogonal matrix that reflectors, as `geqrf` packs them, stand for."""
     check_matrix("householder_product", input, square=False)
-    if input.shape[-2] < input.shape[-1]:
+    rows, columns = input.shape[-2:]
+    if rows < columns:
         raise RuntimeError("householder_product: input.shape[-2] must be greater than or equal to input.shape[-1]")
-    return _reflected("householder_product", input, tau, jnp.eye(*input.shape[-2:], dtype=input.dtype))
+    return _reflected("householder_product", input, tau, jnp.eye(rows, columns, dtype=input.dtype))
 
 
 @matrix_op()

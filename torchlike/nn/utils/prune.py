@@ -115,7 +115,8 @@ class PruningContainer(BasePruningMethod):
         return self._pruning_methods[index]
 
     def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
-        method, mask, left = self[-1], default_mask.to(t.dtype, copy=True), (...,)
+        method, mask = self[-1], default_mask.to(t.dtype, copy=True)
+        left: Any = ...
         if method.PRUNING_TYPE == "unstructured":
             left = mask == 1
         elif method.PRUNING_TYPE == "structured":
@@ -140,7 +141,7 @@ class _ByRank(BasePruningMethod):
             raise TypeError(f"Invalid type for amount: {amount}. Must be int or float.")
         if amount < 0 or (amount > 1 and not isinstance(amount, numbers.Integral)):
             raise ValueError(f"amount={amount} should either be a float in the range [0, 1] or a non-negative integer")
-        self.amount = amount
+        self.amount: float = amount
 
     @abc.abstractmethod
     def _worth(self, units: Tensor) -> Tensor:
