@@ -1,0 +1,69 @@
+"""`torchlike.install()`, and the processes that are started after it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import torchlike
+
+ROOT = Path(__file__).parent.parent
+SCRIPT = """
+import importlib.metadata, os, subprocess, sys
+if __name__ == "__main__":
+    import torchlike
+    torchlike.install()
+    torchlike.install()
+import torch
+import torch.multiprocessing as mp
+
+def work(index, queue, layer):
+    with torch.no_grad():
+        queue.put((torch.__name__, layer(torch.ones(64)).sum().item()))
+    layer(torch.ones(64)).sum().item()
+    raise KeyError("the child's own error")
+
+def child(code, **variables):
+    return subprocess.check_output([sys.executable, "-c", code], env=os.environ | variables, text=True).strip()
+
+if __name__ == "__main__":
+    assert sys.modules["torch.nn.init"] is torchlike.nn.init
+    assert importlib.metadata.version("torch") == str(torch.__version__)
+    layer = torch.nn.Linear(64, 64)
+    want = layer(torch.ones(64)).sum().item()
+    for method, error in (("spawn", "the child's own error"), ("fork", "needs JAX")):
+        queue = mp.get_context(method).SimpleQueue()
+        try:
+            mp.spawn(work, (queue, layer), start_method=method)
+        except mp.ProcessRaisedException as failure:
+            assert error in str(failure), failure
+            name, got = queue.get()
+            assert abs(got - want) < 1e-4
+            print(name)
+    try:
+        mp.spawn(lambda index: os._exit(3), nprocs=2, start_method="fork")
+    except mp.ProcessExitedException as failure:
+        print(failure.exit_code)
+    print(child("import torch.nn.functional as F; print(F.__name__)"))
+    print(child("import torch; print(torch.origin)", TORCHLIKE_ALIAS=""))
+"""
+
+
+def test_children_inherit_the_alias_unless_told_otherwise(tmp_path):
+    (tmp_path / "train.py").write_text(SCRIPT)
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "torch.py").write_text("origin = 'the next on the path'")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(tmp_path / "other")])}
+    command = [sys.executable, tmp_path / "train.py"]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300, check=False)
+    expected = ["torchlike", "torchlike", "3", "torchlike.nn.functional", "the next on the path"]
+    assert done.stdout.splitlines() == expected, done.stderr
+
+
+def test_it_is_too_late_once_pytorch_is_imported():
+    with pytest.raises(RuntimeError, match="already been imported"):
+        torchlike.install()
+    assert sys.modules["torch"] is torch and "TORCHLIKE_ALIAS" not in os.environ
