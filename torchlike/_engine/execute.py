@@ -104,8 +104,8 @@ def prepare(graph: Graph, on_host: bool = False) -> Callable[[], None]:
     """Do all that is slow and changes no cell, such as compiling. The returned function fills the output cells."""
     if _forked and (names := [kernel.name for kernel, *_ in graph.steps if kernel.host is None]):
         raise RuntimeError(
-            f"{names[0]}() needs JAX, which cannot run in a forked DataLoader worker. "
-            "Move it out of the dataset and into the training loop, or pass num_workers=0."
+            f"{names[0]}() needs JAX, which cannot run in a forked DataLoader worker or other forked process. "
+            "Move it out of the dataset, pass num_workers=0, or start the process with 'spawn'."
         )
     if on_host or _forked or _suits_host(graph):
         return _compute_on_host(graph)
