@@ -3,6 +3,8 @@
 import pytest
 from oracle import agree, both_raise, check_op, normal
 
+import torchlike
+
 FAMILIES = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
 
 
@@ -28,7 +30,35 @@ def test_sizes_dimensions_and_norms(name, dtype):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_compiled(name):
-    check_op(lambda torch, x: getattr(torch.fft, name + "2")(signal(torch, name, x), (4, 5)), normal(3, 4), grad=False)
+    def case(torch, x):
+        result = getattr(torch.fft, name + "2")(signal(torch, name, x), (4, 5))
+        return torch.view_as_real(result) if result.is_complex() else result
+
+    check_op(case, normal(3, 4))
+
+
+def test_gradients_pass_through_complex_results():
+    def case(torch, x, pairs):
+        z, w = torch.fft.rfft(x), torch.view_as_complex(pairs)
+        written = torch.zeros(3, 5, dtype=torch.cfloat)
+        written[:, :3] = z * w
+        written[0] *= 2j
+        results = [
+            written, z + x[:, :3], 1 - z, -z - w, z / w, z / 2, z**2, z**1.5, (w * 1j).exp(), w.log(), z.conj() @ w.T,
+            z.mm(w), z[None].bmm(w[None]), torch.einsum("ab,bc->ac", z, w), torch.cat([z, w]), torch.stack([z, w]),
+            z.flip(0).roll(1, 1).clone(), z[[0, 0, 2]], z.masked_fill(x[:, :3] > 0, 0), torch.where(x[:, :3] > 0, z, w),
+            z.sum(0), z.mean(1), z.repeat(2, 1), torch.nn.functional.pad(z, (1, 0)), torch.polar(x.abs(), x),
+            x.to(torch.cfloat) * z[0, 1], w.angle() + w.abs() * z, (z * 0).abs() + (z * 0).angle() * 0 + z,
+        ]  # fmt: skip
+        flat = torch.view_as_real(torch.cat([result.flatten() for result in results]))
+        return flat, torch.autograd.grad(z.abs().sum(), z, retain_graph=True) if z.requires_grad else None
+
+    check_op(case, normal(3, 4), normal(3, 3, 2, seed=1), tol=1e-4)
+
+
+def test_other_ops_refuse_complex_gradients():
+    with pytest.raises(NotImplementedError, match="tanh: torchlike has no autograd for complex"):
+        torchlike.fft.fft(torchlike.ones(2, requires_grad=True)).tanh()
 
 
 def test_frequencies_and_shifts():

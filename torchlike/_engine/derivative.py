@@ -19,7 +19,16 @@ Mask = tuple[bool, ...]
 
 def is_float(aval: Aval) -> bool:
     """Whether values of this type can carry a gradient."""
-    return bool(jnp.issubdtype(aval.dtype, jnp.floating))
+    return bool(jnp.issubdtype(aval.dtype, jnp.inexact))
+
+
+def _pulled(pull: Callable[..., Any], cotangents: Sequence[Any]) -> list[Any]:
+    """Apply a pullback of JAX's to gradients as users see them: JAX's complex cotangents are their conjugates."""
+
+    def conjugates(arrays: Sequence[Any]) -> list[Any]:
+        return [jnp.conj(x) if jnp.iscomplexobj(x) else x for x in arrays]
+
+    return conjugates(pull(conjugates(cotangents)))
 
 
 def arguments_used(kernel: Kernel, outputs: Mask | None = None) -> list[bool]:
@@ -106,7 +115,7 @@ class Derivative:
 
         def pullback(inputs: Sequence[Any], cotangents: Sequence[Any], numbers: Sequence[Any]) -> Any:
             _, pull = self._vjp(self._frozen(inputs), numbers, present)
-            return pull(list(cotangents))
+            return _pulled(pull, cotangents)
 
         if present not in self._from_all_inputs:
             self._from_all_inputs[present] = self._pullback_kernel(pullback, self.kernel.inputs, present)
@@ -132,7 +141,7 @@ class Derivative:
                 self.forward.trace()
             sources = [*_spread(saved[:count], self._needed, kernel.inputs), *saved[count:]]
             pull = jax.tree.unflatten(self._tree, [sources[place] for place in self._sources])
-            return pull(_chosen(_spread(cotangents, present, kernel.outputs), self.floats))
+            return _pulled(pull, _chosen(_spread(cotangents, present, kernel.outputs), self.floats))
 
         saved = [*_chosen(kernel.inputs, self._needed), *self.forward.outputs[len(kernel.outputs) :]]
         return self._pullback_kernel(pullback, saved, present, recipe)

@@ -6,7 +6,14 @@ import math
 
 from . import rules
 from .define import Array, op
-from .xp import xp
+from .xp import stop_gradient, xp
+
+# The ops whose gradients are known to hold for complex operands. A derivative rule written for reals may not.
+DIFFERENTIABLE_WHEN_COMPLEX = frozenset([
+    "abs", "add", "angle", "bmm", "cast", "cat", "clone", "complex", "conjugate", "constant_pad_nd", "einsum", "exp",
+    "flip", "fourier", "imaginary_part", "index", "log", "masked_fill", "matmul", "mean", "mm", "mul", "neg", "polar",
+    "pow", "real_part", "repeat", "roll", "rsub", "stack", "sub", "sum", "true_divide", "where",
+])  # fmt: skip
 
 
 @op(expose="none", pointwise=True)
@@ -31,7 +38,8 @@ def conjugate(input: Array) -> Array:
 def angle(input: Array) -> Array:
     """The angle in the complex plane: pi for a negative real number."""
     if input.dtype.kind == "c":
-        return xp.angle(input)
+        # The slope at 0 is 0, not NaN.
+        return xp.where(input == 0, xp.angle(stop_gradient(input)), xp.angle(xp.where(input == 0, 1, input)))
     return xp.where(xp.isnan(input), xp.nan, (input < 0).astype(input.dtype) * math.pi)
 
 

@@ -52,9 +52,13 @@ def _sgn(x: Any) -> Any:
 
 
 @with_slope(lambda x, result: _sign(x))
+def _real_magnitude(x: Any) -> Any:
+    return xp.abs(x)
+
+
 def magnitude(x: Any) -> Any:
     """`|x|`, with slope 0 at 0."""
-    return xp.abs(x)
+    return xp.abs(x) if x.dtype.kind == "c" else _real_magnitude(x)
 
 
 @with_slope(lambda x, result: result * (1 - result))

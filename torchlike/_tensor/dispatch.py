@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.derivative import Mask, derivative
+from .._engine.derivative import Mask, derivative, is_float
 from .._engine.kernel import Kernel
 from .._engine.location import Line, user_line
 from .._engine.tape import Tape, current
 from .._engine.value import Value
 from .._ops import dtypes
+from .._ops.complexes import DIFFERENTIABLE_WHEN_COMPLEX
 from .._ops.define import ARRAY, ARRAYS, SCALAR, STATIC, Op
 from .._ops.plan import NumberSlot, Plan, SlotList, TensorSlot
 from .._ops.strided import Layout, contiguous, strided
@@ -121,9 +122,11 @@ def _plan(op: Op, arguments: Sequence[Any]) -> tuple[Plan, list[Tensor], list[An
 
 
 def _is_one_image(tensor: Tensor) -> bool:
-    """Whether this is shaped like one image, `(1, channels, height, width)`, or its points, `(1, count, 3)`."""
-    shape = tensor._layout.shape
-    return len(shape) in (3, 4) and shape[0] == 1 and shape[-3 if len(shape) == 4 else -1] <= _IMAGE_CHANNELS
+    """Whether this is shaped like one image, alone or in a batch. So is the grid of its points, `(1, count, 3)`."""
+    match tensor._layout.shape:
+        case (1, channels, _, _) | (channels, _, _):
+            return channels <= _IMAGE_CHANNELS
+    return False
 
 
 def call(op: Op, arguments: Sequence[Any]) -> Any:
@@ -223,10 +226,11 @@ class _Tracked:
 
     def __init__(self, plan: Plan, kernel: Kernel, mask: Mask) -> None:
         op = plan.op
-        kinds = [dtypes.from_numpy(aval.dtype) for aval in kernel.outputs]
-        if any(kind.is_complex for kind in kinds):
-            raise NotImplementedError(f"{kernel.name}: torchlike has no autograd for complex tensors")
-        self.rule = derivative(kernel, mask, op.residuals) if any(kind.is_floating_point for kind in kinds) else None
+        inexact = any(map(is_float, kernel.outputs))
+        is_complex = any(aval.dtype.kind == "c" for aval in (*kernel.inputs, *kernel.outputs))
+        if inexact and is_complex and op.name not in DIFFERENTIABLE_WHEN_COMPLEX:
+            raise NotImplementedError(f"{kernel.name}: torchlike has no autograd for complex tensors in this op")
+        self.rule = derivative(kernel, mask, op.residuals) if inexact else None
         if self.rule is not None:
             self.node_type = node_type(op.grad_name)
             self._guarded = [at for at in self.rule.needs if plan.guarded[at]]

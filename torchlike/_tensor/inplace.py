@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.derivative import is_float
 from .._engine.kernel import Kernel
 from .._engine.recipe import Recipe
 from .._engine.tape import current
@@ -53,7 +54,7 @@ def check_editable(target: Tensor, tracked: bool) -> None:
 
 def _is_tracked(target: Tensor, source: Tensor | None) -> bool:
     wanted = requires_grad(target) or (source is not None and requires_grad(source))
-    return wanted and mode.grad and not mode.inference and target._dtype.is_floating_point
+    return wanted and mode.grad and not mode.inference and is_float(aval_like(target))
 
 
 def _check_no_overlap(target: Tensor) -> None:

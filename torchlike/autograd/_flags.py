@@ -33,7 +33,10 @@ def _set_requires_grad(self: Tensor, flag: bool) -> None:
         advice = why_not_a_leaf(self, edge, flag)
         raise RuntimeError(f"you can only change requires_grad flags of leaf variables.\n{advice}")
     if flag and self._dtype.is_complex:
-        raise NotImplementedError("torchlike has no autograd for complex tensors")
+        raise NotImplementedError(
+            "torchlike has no autograd for complex tensors that are leaves. Keep a real one with a last dimension of "
+            "2, and use torch.view_as_complex of it."
+        )
     if flag and not self._dtype.is_floating_point:
         raise RuntimeError(
             "Only Tensors of floating point and complex dtype can require gradients: "

@@ -80,7 +80,8 @@ class FunctionCtx(Node):
     def _adopt(self, result: Tensor, index: int) -> Tensor:
         """Give one of forward's results this node as its history."""
         dirty = any(result is tensor for tensor in self._dirty)
-        differentiable = result._dtype.is_floating_point and not any(result is tensor for tensor in self._constant)
+        inexact = result._dtype.is_floating_point or result._dtype.is_complex
+        differentiable = inexact and not any(result is tensor for tensor in self._constant)
         if dirty and differentiable:
             check_editable(result, tracked=True)
             rebase(result, (self, index))
