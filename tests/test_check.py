@@ -2,7 +2,6 @@
 
 import re
 import sys
-from unittest import mock
 
 import pytest
 
@@ -16,9 +15,9 @@ def check(tmp_path, capsys, monkeypatch):
     def run(source, name="train.py"):
         monkeypatch.chdir(tmp_path)
         (tmp_path / name).write_bytes(source if isinstance(source, bytes) else source.encode())
-        with mock.patch.object(sys, "argv", ["torchlike", "--check", name, "--epochs", "3"]):
-            with pytest.raises(SystemExit) as stopped:
-                main()
+        monkeypatch.setattr(sys, "argv", ["torchlike", "--check", name, "--epochs", "3"])
+        with pytest.raises(SystemExit) as stopped:
+            main()
         out, err = capsys.readouterr()
         found = re.findall(r"^(\S+): (torch\S+)(?: \(also on line (.*)\))?$", out, re.MULTILINE)
         return stopped.value.code, [" ".join(filter(None, parts)).removeprefix("train.py:") for parts in found], err
@@ -32,8 +31,14 @@ CASES = {
     "import torch.nn.functional as F\nF.relu(F.nope(1))": ["2 torch.nn.functional.nope"],
     "import torch.nope.deeper": ["1 torch.nope.deeper"],
     "from torch.optim import (\nSGD,\nNope as N)\nN()": ["3 torch.optim.Nope 4"],
-    "from torch import nn, fft\nnn.utils.nope, fft.rfft, nn.Module.nope": ["2 torch.nn.utils.nope", "2 torch.nn.Module.nope"],
-    "import torch\nF = torch.nn.functional\nF.nope\ngetattr(F, 'no')": ["3 torch.nn.functional.nope", "4 torch.nn.functional.no"],
+    "from torch import nn, fft\nnn.utils.nope, fft.rfft, nn.Module.nope": [
+        "2 torch.nn.utils.nope",
+        "2 torch.nn.Module.nope",
+    ],
+    "import torch\nF = torch.nn.functional\nF.nope\ngetattr(F, 'no')": [
+        "3 torch.nn.functional.nope",
+        "4 torch.nn.functional.no",
+    ],
     "import torch\ntorch.onnx.export(), torch.jit.script": ["2 torch.onnx.export"],
     "from torch.nn import *\nLinear, print, Nope": ["2 torch.nn.Nope"],
     "from torch.nn import *\nfrom other import *\nNope": [],
@@ -44,7 +49,7 @@ CASES = {
     "import torch\nclass A(torch.No):\n torch = 1\n def f(self): torch.nope": ["2 torch.No", "4 torch.nope"],
     "try: import torch\nexcept ImportError: torch = None\nf'{torch.nope}'": ["3 torch.nope"],
     "import torchvision, numpy as torch\nfrom .torch import nope\ntorch.nope, torchvision.nope": [],
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("source", CASES)

@@ -101,7 +101,7 @@ class Dirichlet(Distribution):
 
 
 class Beta(Distribution):
-    """The distribution on [0, 1] whose density goes as `x ** (concentration1 - 1) * (1 - x) ** (concentration0 - 1)`."""
+    """The density on [0, 1] that goes as `x ** (concentration1 - 1) * (1 - x) ** (concentration0 - 1)`."""
 
     arg_constraints = {"concentration1": constraints.positive, "concentration0": constraints.positive}
     support = constraints.unit_interval
