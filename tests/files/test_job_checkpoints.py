@@ -237,6 +237,21 @@ def test_values_and_dtypes_come_back_as_they_were(tmp_path):
     assert not values["view"].any()
 
 
+def test_an_array_of_many_pieces(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "_PIECE_BYTES", 64)
+    grid = torch.arange(210).reshape(6, 5, 7) * (torch.arange(6) > 2)[:, None, None]
+    torch.Checkpointer(tmp_path).save(grid=grid)
+    assert torch.equal(torch.Checkpointer(tmp_path).restore()["grid"], grid)
+
+
+def test_orbax_itself_reads_the_arrays(tmp_path):
+    import orbax.checkpoint as ocp
+
+    with torch.Checkpointer(tmp_path) as checkpoints:
+        checkpoints.save(numbers=torch.arange(3.0))
+    assert ocp.PyTreeCheckpointer().restore(tmp_path / "checkpoint-00000001" / "arrays")["0"].tolist() == [0, 1, 2]
+
+
 def test_optimizer_state_keeps_its_own_dtype(tmp_path):
     weight = nn.Parameter(torch.ones(2, dtype=torch.bfloat16))
     optimizer = torch.optim.Optimizer([weight], {})

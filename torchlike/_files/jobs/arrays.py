@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from ..._engine import placement
 from ..._engine.tape import read
-from ..._engine.value import Value, aval_of
+from ..._engine.value import Aval, Value, aval_of
 from ..._ops import dtypes
 from ..._tensor.storage import Storage
 
-# Arrays are stored in pieces of this size, and read back in batches of a few, so that buffers stay small.
+# Arrays are stored in pieces of at most this size, so that reading needs only a small buffer.
 _PIECE_BYTES = 4 << 20
-_BATCH_BYTES = 16 << 20
 
 
 class Slot(NamedTuple):
     """One storage in a checkpoint: its bytes if it is tiny, or else an Orbax folder and a key.
 
-    Whether it is on the `host` decides between NumPy and XLA for ops on it, which round differently.
+    Whether it is on the `host` decides between NumPy and XLA for ops on it, which round differently. One that is
+    `lasting` was kept on the device as weights are, and is spread over devices as they are.
     """
 
     source: bytes | tuple[str, str]
@@ -32,6 +32,13 @@ class Slot(NamedTuple):
     shape: tuple[int, ...]
     host: bool
     weight: bool
+    lasting: bool
+
+    @classmethod
+    def of(cls, storage: Storage, source: bytes | tuple[str, str]) -> Slot:
+        """The slot of a storage whose contents are there."""
+        lasting = storage.weight or (storage.value is not None and storage.value.cell.keep_on_device)
+        return cls(source, storage.dtype._name, storage.aval.shape, storage.host, storage.weight, lasting)
 
 
 def is_tiny(storage: Storage) -> bool:
@@ -51,7 +58,9 @@ class Writer:
 
         self._values = values
         options = ocp.options.MultiprocessingOptions(barrier_sync_key_prefix=folder.name)
-        handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=options)
+        handler = ocp.PyTreeCheckpointHandler(
+            use_ocdbt=True, use_zarr3=False, use_compression=False, multiprocessing_options=options
+        )
         self._orbax = ocp.AsyncCheckpointer(
             handler,
             async_options=ocp.options.AsyncOptions(create_directories_asynchronously=False),
@@ -78,40 +87,50 @@ def meet(name: str) -> None:
         ocp.multihost.get_barrier_sync_fn()(key=name, timeout_ms=ocp.options.AsyncOptions().timeout_secs * 1000)
 
 
-def _batches(slots: Sequence[Slot]) -> Iterator[tuple[str, dict[str, Slot]]]:
-    stored = sorted((*slot.source, slot) for slot in slots if not isinstance(slot.source, bytes))
-    for folder, members in itertools.groupby(stored, lambda entry: entry[0]):
-        batch, size = {}, 0
-        for _, key, slot in members:
-            batch[key] = slot
-            size += math.prod(slot.shape) * dtypes.from_name(slot.dtype).itemsize
-            if size >= _BATCH_BYTES:
-                yield folder, batch
-                batch, size = {}, 0
-        if batch:
-            yield folder, batch
+def _read_part(store: Any, index: tuple[slice, ...], dtype: np.dtype) -> np.ndarray:
+    """A block of a stored array, one piece at a time. Orbax would read them all at once, and hold them twice."""
+    spans = [range(size)[cut] for size, cut in zip(store.shape, index, strict=True)]
+    block = np.empty([len(span) for span in spans], dtype)
+    cuts = [
+        itertools.pairwise([span.start, *range(span.start // step * step + step, span.stop, step), span.stop])
+        for span, step in zip(spans, store.chunk_layout.read_chunk.shape, strict=True)
+    ]
+    for piece in itertools.product(*cuts):
+        inside = [
+            slice(start - span.start, stop - span.start) for (start, stop), span in zip(piece, spans, strict=True)
+        ]
+        block[tuple(inside)] = store[tuple(itertools.starmap(slice, piece))].read().result()
+    return block
 
 
-def _storage(slot: Slot, array: Any) -> Storage:
-    aval = aval_of(slot.shape, dtypes.from_name(slot.dtype)._numpy)
-    if isinstance(array, bytes):
-        array = np.frombuffer(array, aval.dtype).reshape(aval.shape).copy()
-    value = Value(aval, array)
-    value.cell.keep_on_device = not slot.host
-    # With a value beside it, a host array is copied before it is written to, so storages may share one.
-    storage = Storage(aval, value, array if slot.host else None)
-    storage.host, storage.weight = slot.host, slot.weight
-    return storage
+def _read(root: Path, slot: Slot, aval: Aval, context: Any) -> Any:
+    """The array, on the host. If programs are spread, each process reads just the parts that its devices hold."""
+    import tensorstore
+
+    if isinstance(slot.source, bytes):
+        return np.frombuffer(slot.source, aval.dtype).reshape(aval.shape).copy()
+    folder, key = slot.source
+    database = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{root / folder}/"}, "path": f"{key}/"}
+    spec = {"driver": "zarr", "kvstore": database, "fill_missing_data_reads": False}
+    store = tensorstore.open(spec, read=True, context=context).result()
+    if slot.host or not placement.is_spreading():
+        return _read_part(store, (slice(None),) * len(aval.shape), aval.dtype)
+    sharding = placement.layout_of_weight(aval) if slot.lasting else placement.whole()
+    with jax.enable_x64(True):
+        return jax.make_array_from_callback(aval.shape, sharding, lambda index: _read_part(store, index, aval.dtype))
 
 
 def read_storages(root: Path, slots: Sequence[Slot]) -> list[Storage]:
     """A storage for each slot."""
-    import orbax.checkpoint as ocp
+    import tensorstore
 
-    found: dict[Any, Any] = {}
-    with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as orbax, jax.enable_x64(True):
-        for folder, batch in _batches(slots):
-            wanted = {key: ocp.RestoreArgs(restore_type=np.ndarray) for key in batch}
-            request = ocp.args.PyTreeRestore(dict.fromkeys(batch, 0), wanted, partial_restore=True)
-            found.update({(folder, key): array for key, array in orbax.restore(root / folder, args=request).items()})
-    return [_storage(slot, found.get(slot.source, slot.source)) for slot in slots]
+    context, storages = tensorstore.Context(), []
+    for slot in slots:
+        aval = aval_of(slot.shape, dtypes.from_name(slot.dtype)._numpy)
+        array = _read(root, slot, aval, context)
+        storage = Storage(aval, None, array) if slot.host else Storage(aval, Value(aval, array))
+        storage.weight = slot.weight
+        if storage.value is not None:
+            storage.value.cell.keep_on_device = slot.lasting
+        storages.append(storage)
+    return storages

@@ -168,11 +168,11 @@ class Checkpointer:
             elif value in before and before[value][0] in reusable:
                 source = now[value] = before[value]
             else:
-                lasting = storage in frozen or value in before
-                place = folder.frozen_name(number) if lasting else f"{folder.checkpoint_name(number)}/{_ARRAYS}"
+                unchanging = storage in frozen or value in before
+                place = folder.frozen_name(number) if unchanging else f"{folder.checkpoint_name(number)}/{_ARRAYS}"
                 source = now[value] = place, str(index)
                 new.setdefault(place, {})[str(index)] = value
-            slots.append(arrays.Slot(source, storage.dtype._name, storage.aval.shape, storage.host, storage.weight))
+            slots.append(arrays.Slot.of(storage, source))
         self._stored = now
         return slots, new
 
