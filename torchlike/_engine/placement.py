@@ -183,6 +183,12 @@ def is_spreading() -> bool:
     return choice.strategy is not None and jax.device_count() > 1
 
 
+def layout_of_weight(aval: Aval) -> NamedSharding:
+    """Where programs will want such a weight, so that it can be loaded straight there."""
+    assert choice.strategy is not None
+    return Placement(choice.strategy, frozenset())._of_weight(aval)
+
+
 def placement_of(graph: Graph) -> Placement | None:
     """How the graph is to be spread, or None if programs run on one device."""
     if choice.strategy is None or not is_spreading():

@@ -47,7 +47,11 @@ def is_tiny(storage: Storage) -> bool:
 
 
 def _data(value: Value) -> Any:
-    return value.cell.data if isinstance(value.cell.data, jax.Array) else read(value)
+    """The array for Orbax. Processes must agree on its type, and one may hold on the host what is not split."""
+    data = value.cell.data
+    if isinstance(data, jax.Array) and not (jax.process_count() > 1 and data.is_fully_replicated):
+        return data
+    return read(value)
 
 
 class Writer:

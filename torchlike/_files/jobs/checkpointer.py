@@ -125,9 +125,9 @@ class Checkpointer:
         Training may go on at once. An earlier save is waited for first, and its error, if any, is raised here.
         """
         number = max(self.numbers(), default=0) + 1
+        pickled, storages = packing.pack({**state.gather(self._objects), "values": values})
         current.tape.flush()
         lockstep.pass_by()
-        pickled, storages = packing.pack({**state.gather(self._objects), "values": values})
         reusable = self._reusable()
         slots, new = self._assign(storages, number, folder.folders_in(reusable))
         used = {slot.source[0] for slot in slots if not isinstance(slot.source, bytes)}
