@@ -77,6 +77,10 @@ def test_a_nan_loss_is_a_finding():
     assert finding.kind == "non_finite" and "sqrt()" in finding.message and "detect_anomaly" in finding.message
     loss.item()
     assert [finding.kind for finding in torch.explain(loss, model).findings] == ["non_finite"]
+    model.add_module("root", type("Root", (nn.Module,), {"forward": (root := lambda self, x: (x - 100).sqrt())})())
+    with torch.autograd.set_detect_anomaly(True):
+        (finding,) = torch.explain(model(X).sum(), model).findings
+    assert (finding.names, finding.line) == (["root"], root.__code__.co_firstlineno)
 
 
 def test_explain_changes_nothing():

@@ -75,7 +75,10 @@ def _fault_in(loss: Tensor) -> Fault | None:
     """Where a loss stopped being finite. With nobody watching, only work that is still pending can tell."""
     value = loss._storage.value
     if Tape.inspector is not None:
-        return watch.fault_in(loss)
+        fault = watch.fault_in(loss)
+        # It is being reported, so a `detect_anomaly` block need not raise it as it ends.
+        watch.tracer.unused.clear()
+        return fault
     if value is None or value.cell.data is not None:
         return None
     tracer = Tracer()
