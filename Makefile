@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-pretrained coverage lint bench clean
+.PHONY: demo test test-pretrained explain-workloads coverage lint bench clean
 
 demo: $(VENV)/installed-demo
 	$(BIN)/python -m torchlike examples/digits_transfer.py
@@ -22,6 +22,9 @@ lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+explain-workloads: $(VENV)/installed-test
+	EVERY_WORKLOAD=1 $(BIN)/python -m pytest -q tests/diagnostics/test_explain_flag.py -k workload
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/compare.py
