@@ -56,6 +56,8 @@ def install() -> None:
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Alias())
     _pass_on()
+    # Left on, transformers downloads kernels that were compiled for PyTorch, and those cannot load here.
+    os.environ.setdefault("USE_HUB_KERNELS", "0")
     # Libraries look in `sys.modules` for the modules that importing PyTorch would have loaded.
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == "torchlike" and "._" not in name:
