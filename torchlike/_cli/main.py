@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from types import TracebackType
 
 from .._diagnostics.commentary import Commentary
+from .._engine.padding.history import set_padding
 from .._engine.tape import raise_pending_faults
 from .._functions.dropout_masks import use_exact_masks
 from .._sharding import STRATEGIES, shard
@@ -41,6 +42,11 @@ def _parser() -> argparse.ArgumentParser:
         "--explain",
         action="store_true",
         help="report on stderr which parameters learn, mistakes in freezing, and the first op to make a NaN (slower)",
+    )
+    parser.add_argument(
+        "--no-padding",
+        action="store_true",
+        help="compile a program for every size, where sizes that keep changing would share padded ones",
     )
     parser.add_argument(
         "--shard",
@@ -90,6 +96,7 @@ def main() -> None:
         sys.exit(check(command[0]))
     alias.install()
     use_exact_masks(options.exact_rng)
+    set_padding(not options.no_padding)
     try:
         if options.shard:
             shard(options.shard)

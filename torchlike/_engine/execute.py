@@ -14,7 +14,7 @@ from . import memory, stepwise
 from .cache import Entry, entry_for, program_for
 from .graph import Graph
 from .lockstep import fetch
-from .padding.stored import Padded
+from .padding.stored import unpadded
 from .placement import is_spreading, placement_of
 from .program import Program
 from .stats import COUNTS
@@ -79,9 +79,9 @@ def _upload(graph: Graph) -> None:
     """Move host data that keeps being used to the device for good. One-off batches go in as they are."""
     for cell in graph.inputs:
         if type(cell.data) is np.ndarray:
-            if cell.keep_on_device:
+            if cell.keep_on_device or hasattr(cell, "was_used"):
                 cell.data = jax.device_put(cell.data)
-            cell.keep_on_device = True
+            cell.was_used = True
 
 
 def wait(in_flight: int = 0) -> None:
@@ -125,8 +125,7 @@ def prepare(graph: Graph, on_host: bool = False) -> Callable[[], None]:
 
 def _prepare_program(graph: Graph, entry: Entry) -> Callable[[], None]:
     for cell in graph.inputs:
-        if type(cell.data) is Padded:
-            cell.data = np.asarray(cell.data)
+        cell.data = unpadded(cell.data)
     with jax.enable_x64(True):
         placement = placement_of(graph)
         program = program_for(graph, entry, placement)

@@ -17,6 +17,7 @@ from . import execute
 from .graph import Graph, Step
 from .kernel import Kernel
 from .tape import read
+from .padding.stored import unpadded
 from .value import Cell, Value
 
 _order = itertools.count()
@@ -60,7 +61,7 @@ def _evaluate(kernel: Kernel, arrays: Sequence[Any], numbers: Sequence[Any]) -> 
         return kernel.host(*map(np.asarray, arrays), *numbers)
     scalars = [np.asarray(number, kind) for number, kind in zip(numbers, kernel.numbers, strict=True)]
     with jax.enable_x64(True):
-        return kernel.call(*arrays, *scalars)
+        return kernel.call(*map(unpadded, arrays), *scalars)
 
 
 class Tracer:

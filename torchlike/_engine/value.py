@@ -45,11 +45,13 @@ class Cell(weakref.ref):  # type: ignore[type-arg]
     weights, their gradients and their optimizer state wherever those lie, which is how `placement` knows them.
     """
 
-    __slots__ = ("aval", "data", "keep_on_device", "tape")
+    __slots__ = ("aval", "data", "keep_on_device", "tape", "was_used")
     aval: Aval
     data: Any
     keep_on_device: bool
     tape: Any
+    # Unset until a program has taken the cell's host data.
+    was_used: bool
 
 
 class Value:

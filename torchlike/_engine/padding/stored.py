@@ -28,6 +28,11 @@ class Padded:
         return np.array(self._cropped, dtype, copy=copy)
 
 
+def unpadded(data: Any) -> Any:
+    """A cell's data as an array that JAX can take."""
+    return np.asarray(data) if type(data) is Padded else data
+
+
 def padded_to(data: Any, aval: Aval) -> Any:
     """A cell's data, with the shape that a padded program takes."""
     if type(data) is Padded and data.array.shape == aval.shape:

@@ -125,6 +125,8 @@ class Checkpointer:
         Training may go on at once. An earlier save is waited for first, and its error, if any, is raised here.
         """
         number = max(self.numbers(), default=0) + 1
+        # Pending work is part of the history that decides padding, and a state_dict() may record more.
+        current.tape.flush()
         pickled, storages = packing.pack({**state.gather(self._objects), "values": values})
         current.tape.flush()
         lockstep.pass_by()

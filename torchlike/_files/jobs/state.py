@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+import json
 from collections.abc import Iterable
 from typing import Any
 
+from ..._engine.padding.history import histories, restore_histories
 from ..._tensor.storage import Storage
 from ..._tensor.tensor import Tensor
 from ...autograd.grad_mode import no_grad
@@ -106,6 +108,7 @@ def gather(objects: Objects) -> State:
         "trainable": {name: tensor.requires_grad for name, tensor in leaves.items()},
         "grads": {name: tensor._grad.detach() for name, tensor in leaves.items() if tensor._grad is not None},
         "random": randomness.positions(randomness.GLOBAL),
+        "padding": json.dumps(histories()),
     }
 
 
@@ -207,3 +210,4 @@ def apply(objects: Objects, state: State) -> None:
         if tensor._grad is not None:
             tensor._grad._device = tensor._device
     randomness.move_all(randomness.GLOBAL, state["random"])
+    restore_histories(json.loads(state.get("padding", "{}")))
