@@ -73,7 +73,8 @@ def train(build, odd_sizes=(), read_early=False):
 
     def step(size):
         optimizer.zero_grad()
-        loss = F.cross_entropy(model(batch(size)), torch.randint(10, (size,)))
+        scores = model(batch(size))
+        loss = F.cross_entropy(scores, torch.randint(10, (size,)))
         if read_early:
             loss.item()
         loss.backward()
@@ -110,7 +111,7 @@ def train(build, odd_sizes=(), read_early=False):
 
 
 CASES = {
-    "mlp": lambda: train(mlp, (37, 3)),
+    "mlp": lambda: train(mlp, (20, 3)),
     "early read": lambda: train(mlp, read_early=True),
     "convnet": lambda: train(convnet, (13,)),
     "reader": lambda: train(reader),

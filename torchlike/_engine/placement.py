@@ -23,8 +23,6 @@ from .graph import Graph, Instruction
 from .kernel import Kernel
 from .value import Aval, Cell
 
-_AXIS = "devices"
-
 
 class BatchAxis(NamedTuple):
     """Which operand of a layer holds the batch, and on which axis. Above `sure_up_to` dimensions that is a guess."""
@@ -44,11 +42,19 @@ class _Choice:
 choice = _Choice()
 
 
+def _prime_factors(number: int) -> list[int]:
+    factor = next((factor for factor in range(2, number + 1) if number % factor == 0), None)
+    return [] if factor is None else [factor, *_prime_factors(number // factor)]
+
+
 @functools.cache
 def _along(axis: int | None) -> NamedSharding:
     """Cut along one axis, or with None, whole on every device."""
-    mesh = Mesh(np.array(jax.devices()), (_AXIS,))
-    return NamedSharding(mesh, PartitionSpec() if axis is None else PartitionSpec(*[None] * axis, _AXIS))
+    # XLA may cut 20 rows into 4 parts on 8 devices. JAX can name such a layout only if it takes whole axes of the mesh.
+    sizes = _prime_factors(jax.device_count())
+    names = tuple(f"devices{at}" for at in range(len(sizes)))
+    mesh = Mesh(np.array(jax.devices()).reshape(sizes), names)
+    return NamedSharding(mesh, PartitionSpec() if axis is None else PartitionSpec(*[None] * axis, names))
 
 
 def whole() -> NamedSharding:

@@ -11,6 +11,7 @@ from ..._engine.location import warn
 from ..._functions import dropout_masks
 from ..._ops.recurrent import GATES, rnn_cell, rnn_layer
 from ..._tensor.dispatch import call
+from ..._tensor.mode import mode as thread_mode
 from ..._tensor.registry import FUNCTIONS
 from ..._tensor.tensor import Tensor
 from .. import functional as F
@@ -171,7 +172,7 @@ class RNNBase(_Recurrent):
         """Nothing to do: the layers take their weights wherever they lie."""
 
     def _check_input(self, input: Tensor, weight: Tensor) -> None:
-        if input.dtype is not weight.dtype:
+        if input.dtype is not weight.dtype and not thread_mode.autocast:
             raise ValueError(
                 f"RNN input dtype ({input.dtype}) does not match weight dtype ({weight.dtype}). "
                 f"Convert input: input.to({weight.dtype})"
