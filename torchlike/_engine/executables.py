@@ -13,6 +13,8 @@ from . import disk
 
 # Without this analysis, XLA copies each weight that backward reads and the optimizer then overwrites.
 COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_copy_insertion_use_region_analysis": True}
+# On the CPU, XLA drops barriers early, and then merges what `jax.checkpoint` repeats with the forward pass again.
+_KEEP_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 
 
 def _loaded(name: str | None) -> Any:
@@ -32,14 +34,15 @@ def _store(name: str, compiled: Any) -> None:
         disk.store(name, (*serialize_executable.serialize(compiled), ids))
 
 
-def executable(key: Any, lower: Callable[[], Any]) -> Any:
+def executable(key: Any, lower: Callable[[], Any], recomputes: bool = False) -> Any:
     """What `lower().compile()` gives. A `key` that determines the program lets a later process skip `lower` too.
 
     Executables are stored under the text of their program, so one outlives a change of torchlike that leaves it alone.
     """
+    options = COMPILER_OPTIONS | (_KEEP_BARRIERS if recomputes and jax.default_backend() == "cpu" else {})
     # Processes that share a job must all compile alike, and may not share a disk.
     if disk.cache.folder is None or jax.process_count() > 1:
-        return lower().compile(COMPILER_OPTIONS)
+        return lower().compile(options)
     shortcut = key and disk.traced_name(key, disk.machine(), jax.config.jax_default_device)
     found = _loaded(shortcut and disk.load(shortcut))
     if found is None:
@@ -47,11 +50,11 @@ def executable(key: Any, lower: Callable[[], Any]) -> Any:
         text = lowered.as_text()
         # A callback is an address in this process.
         if "callback" in text:
-            return lowered.compile(COMPILER_OPTIONS)
-        name = disk.digest(text, COMPILER_OPTIONS, disk.machine(), jax.config.jax_default_device)
+            return lowered.compile(options)
+        name = disk.digest(text, options, disk.machine(), jax.config.jax_default_device)
         found = _loaded(name)
         if found is None:
-            _store(name, found := lowered.compile(COMPILER_OPTIONS))
+            _store(name, found := lowered.compile(options))
         if shortcut:
             disk.store(shortcut, name)
     return found

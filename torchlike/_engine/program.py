@@ -77,6 +77,7 @@ class Program:
         self._executable = executable(
             None if placement else key,
             lambda: jax.jit(step, donate_argnums=range(len(pairs)), keep_unused=bool(placement)).lower(*types),
+            recomputes=any(instruction.kernel.name == "checkpoint_backward" for instruction in code),
         )
         self.bytes_needed = memory.bytes_needed(self._executable)
         self._layouts = placement and self._executable.input_shardings[0]
