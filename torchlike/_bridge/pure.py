@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -20,17 +19,18 @@ from .._tensor.device import CPU, device
 from .._tensor.history import edge_of
 from .._tensor.mode import mode
 from .._tensor.tensor import Tensor, from_array, value_of
-from .._transforms.code import CACHED_CODES, Code
 from .._transforms.folding import fold
 from .._transforms.staging import Staging
 from .._transforms.trees import leaves_of, map_leaves, nested
-from .._transforms.x64 import call_with_x64
+from .._transforms.x64 import usual_promotion
 from ..nn.modules.module import Module
 from .pytrees import Tree, as_pytree, matching
+from .running import batch_specs, jitted, spec_of
 
 _NEEDS_KEY = "apply() needs a key, since the model draws random numbers. Pass key=..., or training=False for dropout."
 _TENSOR_FIELDS = (
     "_storage", "_layout", "_offset", "_dtype", "_counter", "_requires_grad", "_edge", "_grad", "_hooks", "_base",
+    "_cuts",
 )  # fmt: skip
 _TABLES = ("_parameters", "_buffers", "_modules")
 # A model holds placeholders while it is being staged.
@@ -51,18 +51,27 @@ def _copied(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
+def _apart() -> Iterator[None]:
+    """A block for tensor code, out of reach of other threads and of the caller's transforms and settings."""
+    switches = mode.grad, mode.inference, mode.loading
+    with _staging_lock, jax.core.eval_context(), usual_promotion():
+        try:
+            mode.grad, mode.inference, mode.loading = True, False, False
+            yield
+        finally:
+            mode.grad, mode.inference, mode.loading = switches
+
+
+@contextlib.contextmanager
 def _borrowed(modules: Sequence[tuple[Module, dict[str, Any]]], tensors: Sequence[Tensor]) -> Iterator[None]:
     """Give each module these attributes. Afterwards, put back all that was there, and what the tensors held."""
     attributes = [vars(module) for module, _ in modules]
     contents = [[getattr(tensor, field) for field in _TENSOR_FIELDS] for tensor in tensors]
-    switches = mode.grad, mode.inference, mode.loading
     try:
         for module, given in modules:
             object.__setattr__(module, "__dict__", _copied(given))
-        mode.grad, mode.inference, mode.loading = True, False, False
         yield
     finally:
-        mode.grad, mode.inference, mode.loading = switches
         for (module, _), own in zip(modules, attributes, strict=True):
             object.__setattr__(module, "__dict__", own)
         for tensor, fields in zip(tensors, contents, strict=True):
@@ -80,32 +89,6 @@ def _key_words(key: Any) -> jax.Array:
     if not isinstance(key, (jax.Array, np.ndarray)) or not (key.shape == () if is_key(key) else key.dtype == np.uint32):
         raise TypeError(f"apply(): `key` must be one JAX random key, such as jax.random.key(0), but got {key!r}")
     return jax.random.bits(jnp.asarray(key), KEY.shape, jnp.uint32) >> np.uint32(1)
-
-
-def _spoilt(array: Any, passed: Any) -> Any:
-    """The array if the checks passed. If not, values that cannot be taken for an answer, with NaN for a gradient."""
-    if jnp.issubdtype(array.dtype, jnp.inexact):
-        return array * jnp.where(passed, 1, jnp.nan).astype(array.dtype)
-    if array.dtype == bool:
-        return array & passed
-    limits = np.iinfo(array.dtype)
-    return jnp.where(passed, array, np.array(limits.min or limits.max, array.dtype))
-
-
-@functools.lru_cache(CACHED_CODES)
-def _compiled(code: Code, numbers: tuple[Any, ...], trainable: tuple[bool, ...], count: int) -> Any:
-    """The code under `jax.jit`. After its first `count` outputs come the results of its checks."""
-
-    def apply(*arrays: Any) -> tuple[list[Any], list[Any]]:
-        inputs = [x if chosen else jax.lax.stop_gradient(x) for x, chosen in zip(arrays, trainable, strict=True)]
-        found = call_with_x64(True, lambda *x: code.run(x, numbers), inputs, [aval.dtype for aval in code.inputs])
-        results, checks = found[:count], found[count:]
-        if checks:
-            passed = functools.reduce(jnp.logical_and, checks[::2])
-            results = [_spoilt(result, passed) for result in results]
-        return results, checks
-
-    return jax.jit(apply)
 
 
 class _Trace:
@@ -135,7 +118,7 @@ class _Trace:
         for field in _TENSOR_FIELDS:
             setattr(target, field, getattr(stand_in, field))
 
-    def finish(self, outputs: Sequence[Tensor]) -> Callable[[], list[Any]]:
+    def finish(self, outputs: Sequence[Tensor], specs: Sequence[Any]) -> Callable[[], list[Any]]:
         """A function that computes these tensors from the arrays, under the transforms that are active then."""
         pending = self._staging.pending_checks
         checked = [(value, None) for values, _ in pending for value in values]
@@ -144,7 +127,8 @@ class _Trace:
         trainable = tuple(edge is not None for edge in folded.edges)
 
         def compute() -> list[Any]:
-            results, checks = _compiled(folded.code, tuple(folded.numbers), trainable, len(outputs))(*arrays)
+            compiled = jitted(folded.code, tuple(folded.numbers), trainable, tuple(specs))
+            results, checks = compiled(*arrays)
             if not any(isinstance(check, jax.core.Tracer) for check in checks):
                 remaining = map(np.asarray, checks)
                 for values, verdict in pending:
@@ -174,7 +158,7 @@ class _Apply:
         arguments = map_leaves(_as_array, (inputs, kwargs))
         words = None if key is None else _key_words(key)
         tensors = [*self.parameters.values(), *self.buffers.values()]
-        with _staging_lock, jax.core.eval_context(), Staging("as_pure") as staging, _borrowed(self._modules, tensors):
+        with _apart(), Staging("as_pure") as staging, _borrowed(self._modules, tensors):
             trace = _Trace(staging, tensors[0]._device if tensors else CPU)
             mode.noise = Refusing(_NEEDS_KEY) if words is None else Keyed(trace.tensor(words, KEY.dtype))
             for name, array in weights.items():
@@ -187,7 +171,9 @@ class _Apply:
             args, kwargs = map_leaves(trace.argument, arguments)
             output = self._model(*args, **kwargs)
             changed = self._changed_buffers(before)
-            compute = trace.finish([*changed.values(), *(x for x in leaves_of(output) if isinstance(x, Tensor))])
+            returned = [x for x in leaves_of(output) if isinstance(x, Tensor)]
+            specs = [*(spec_of(buffers[name]) for name in changed), *batch_specs(leaves_of(arguments), returned)]
+            compute = trace.finish([*changed.values(), *returned], specs)
         results = iter(compute())
         buffers.update({name: next(results).astype(buffers[name].dtype) for name in changed})
         return as_pytree(output, results), nested(buffers)

@@ -7,8 +7,9 @@ which JAX would trace later still, get the same treatment when they are needed.
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -27,6 +28,13 @@ _CUSTOM_JVP, _CUSTOM_VJP = core.primitives.custom_jvp_call_p, core.primitives.cu
 def own_dtype(dtype: Any) -> Any:
     """The dtype that stands for this one under the present setting."""
     return jax.dtypes.canonicalize_dtype(dtype) if isinstance(dtype, np.dtype) else dtype
+
+
+@contextlib.contextmanager
+def usual_promotion() -> Iterator[None]:
+    """A block with JAX's default rules for mixing shapes and dtypes, which ops are written for."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
 
 
 def _constant(value: Any, dtype: Any) -> Any:
@@ -67,7 +75,7 @@ class _Replay:
     def call(self, function: Function, arrays: Sequence[Any], types: Sequence[Any]) -> list[Any]:
         """Trace the function for arrays of these dtypes, and evaluate it."""
         avals = [jax.typeof(x).update(dtype=dtype, weak_type=False) for x, dtype in zip(arrays, types, strict=True)]
-        with jax.enable_x64(self._x64):
+        with jax.enable_x64(self._x64), usual_promotion():
             closed = jax.make_jaxpr(function)(*avals)
         return self._evaluate(closed.jaxpr, closed.consts, *arrays)
 
@@ -176,5 +184,6 @@ def call_with_x64(x64: bool, function: Function, arrays: Sequence[Any], types: S
         types = types or [own_dtype(x.dtype) for x in arrays]
     arrays = [x if x.dtype == own_dtype(to) else x.astype(own_dtype(to)) for x, to in zip(arrays, types, strict=True)]
     if x64 == jax.enable_x64.value:
-        return list(function(*arrays))
+        with usual_promotion():
+            return list(function(*arrays))
     return _Replay(x64).call(function, arrays, types)
