@@ -76,12 +76,13 @@ for optimizer, handed in turns * 3:
 @pytest.mark.parametrize(
     ("ending", "phrase"),
     [
+        ("net(x).sum().backward(); net.requires_grad = False; net(x).sum().backward()", "[flag_does_nothing] 0.weight"),
         ("net[0].eval(); net(x).sum().backward()", "[eval_does_not_freeze] 0.weight and 0.bias"),
         ("o = torch.optim.SGD(net[0].parameters()); net[1] = nn.Linear(3, 3); net(x).sum().backward()", "[not_in_opt"),
         ("net[1].forward = lambda h: (h * 0).sqrt(); net(x).sum().backward()", "pass of sqrt(), in module '1'"),
     ],
 )
-def test_scripts_that_never_step(tmp_path, capsys, ending, phrase):
+def test_short_scripts(tmp_path, capsys, ending, phrase):
     start = "import torchlike as torch; from torchlike import nn; x = torch.ones(4, 3)\n"
     start += "net = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))\n"
     _, reports = explained(tmp_path, capsys, start + ending)

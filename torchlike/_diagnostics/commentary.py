@@ -14,7 +14,7 @@ from typing import Any
 
 from .._engine.faults import Fault
 from .._engine.tape import current
-from .._tensor.notes import here, owners, user_frames
+from .._tensor.notes import FLAG_SPELLINGS, here, owners, places, user_frames
 from .._tensor.tensor import Tensor
 from .._tensor.watching import Label, watch
 from ..autograd._entry import observers
@@ -149,6 +149,7 @@ class Commentary:
                 for key, p in weights.items()
             ),
             frozenset(step.evidence.cuts),
+            places({"idle", *FLAG_SPELLINGS}),
             tuple(map(id, (*held, *taking_turns(optimizers)))),
         )
         if set_up not in self._set_ups:

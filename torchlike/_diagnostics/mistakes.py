@@ -85,7 +85,7 @@ def frozen_in_train_mode(scene: Scene) -> Iterator[Finding]:
     found: dict[str, list[Tensor]] = {}
     for path, module in scene.modules.items():
         if module.training and (_keeps_statistics(module) or _drops(module)):
-            weights = [p for part in _frozen_around(scene, path) for p in part.parameters()]
+            weights: list[Tensor] = [p for part in _frozen_around(scene, path) for p in part.parameters()]
             ran = scene.ran is None or id(module) in scene.ran
             if weights and ran and scene.elsewhere.isdisjoint(map(id, weights)):
                 found[path] = weights

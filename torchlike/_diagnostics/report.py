@@ -149,6 +149,7 @@ def _finding_html(finding: Finding) -> str:
 
 def _row_html(name: str, reason: Reason, blamed: bool) -> str:
     colour = "#d1242f" if blamed else "#1a7f37" if reason.learns else "#6e7781"
-    cell = '<td style="text-align:left;padding:0.15em 0.6em">'
+    cell = '<td style="text-align:left;padding:0.15em 0.6em;white-space:{}">'.format
     mark = f'<span style="color:{colour}">{"&#9679;" if reason.learns else "&#9675;"}</span>'
-    return f"<tr>{cell}{mark} <code>{html.escape(name)}</code></td>{cell}{html.escape(reason)}</td></tr>"
+    label = f"{mark} <code>{html.escape(name)}</code>"
+    return f"<tr>{cell('nowrap')}{label}</td>{cell('normal')}{html.escape(reason)}</td></tr>"

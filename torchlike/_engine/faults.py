@@ -59,7 +59,7 @@ def flaw_in(array: Any) -> str:
 def _evaluate(kernel: Kernel, arrays: Sequence[Any], numbers: Sequence[Any]) -> Sequence[Any]:
     if kernel.host is not None:
         return kernel.host(*map(np.asarray, arrays), *numbers)
-    scalars = [np.asarray(number, kind) for number, kind in zip(numbers, kernel.numbers, strict=True)]
+    scalars: list[Any] = [np.asarray(number, kind) for number, kind in zip(numbers, kernel.numbers, strict=True)]
     with jax.enable_x64(True):
         return kernel.call(*map(unpadded, arrays), *scalars)
 

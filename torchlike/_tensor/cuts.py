@@ -112,7 +112,7 @@ def _inside(switch: Cut) -> Cut:
 
 def carried(operands: Sequence[Tensor]) -> Cuts | None:
     """The cuts of what is computed from these operands in the present grad mode."""
-    switch = None if mode.grad else mode.switch
+    switch: Any = None if mode.grad else mode.switch
     cuts, weights, feeds = None, 0, NO_LAYER
     for tensor in operands:
         if tensor._cuts is not None:

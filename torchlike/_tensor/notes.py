@@ -6,7 +6,7 @@ import itertools
 import linecache
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -91,6 +91,12 @@ def noted(owner: object, topic: str) -> Note | None:
     """The last note on this topic."""
     entry = _notes.get(id(owner))
     return None if entry is None else entry[1].get(topic)
+
+
+def places(wanted: Collection[str]) -> frozenset[Place]:
+    """The lines of the notes on these topics, of all live objects."""
+    notes = [item for _, topics in list(_notes.values()) for item in topics.items()]
+    return frozenset(found.place for topic, found in notes if topic in wanted)
 
 
 def owners(topic: str) -> list[Any]:
