@@ -391,3 +391,36 @@ def test_what_cannot_be_saved_is_refused_at_once(tmp_path):
         with pytest.raises(error, match=message):
             attempt()
     assert folders(tmp_path) == []
+
+
+def test_an_optax_optimizer_keeps_its_counts(tmp_path):
+    import optax
+
+    def run(seed):
+        torch.manual_seed(seed)
+        model = nn.Linear(2, 1)
+        optimizer = torch.optim.Optax(model.named_parameters(), optax.adam(optax.linear_schedule(0.1, 0, 4)))
+        checkpoints = torch.Checkpointer(tmp_path, model=model, optimizer=optimizer)
+        for step in range(checkpoints.restore(step=0)["step"], 3):
+            model(torch.randn(2)).sum().backward(), optimizer.step(), optimizer.zero_grad()
+            if step == 1:
+                checkpoints.save(step=2)
+        return contents(model.state_dict())
+
+    assert run(0) == run(1)
+
+
+def released_job(root):
+    model = nn.Sequential(nn.Linear(2, 1), nn.Linear(2, 1))
+    optimizer = torch.optim.SGD(model.parameters(), 0.5, momentum=0.5)
+    loader = data.DataLoader(range(6), 2, shuffle=True)
+    return model, optimizer, loader, torch.Checkpointer(root, model=model, optimizer=optimizer, loader=loader)
+
+
+def test_a_checkpoint_of_format_version_1():
+    model, optimizer, loader, checkpoints = released_job(FIXTURE)
+    assert checkpoints.restore() == {"seen": [4, 5]}
+    assert [batch.tolist() for batch in loader] == [[1, 2], [3, 0]]
+    assert [layer.weight.tolist() for layer in model] == [[[1, 2]], [[2.5, 3]]]
+    assert [(layer.weight.requires_grad, layer.training) for layer in model.train()] == [(False, False), (True, True)]
+    assert optimizer.state[model[1].weight]["momentum_buffer"].tolist() == [[1, 2]]
