@@ -41,10 +41,10 @@ def stored_name(obj: Any) -> Name | None:
     """PyTorch's module and name for something of ours that is pickled by name. None for anything else."""
     if isinstance(obj, dtypes.dtype | memory_format):
         return "torch", repr(obj).removeprefix("torch.")
-    if obj is Size or obj is device:
-        return "torch", obj.__name__
     if not isinstance(obj, type | FunctionType):
         return None
+    if obj is Size or obj is device:
+        return "torch", obj.__name__
     package, *parts = str(obj.__module__).split(".")
     if package != _PACKAGE:
         return None

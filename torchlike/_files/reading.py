@@ -46,7 +46,7 @@ class _Reader:
         raise NotImplementedError
 
     def _unpickle(self, stream: Bounded) -> Any:
-        unpickler = self._opener(stream)
+        unpickler: Any = self._opener(stream)
         unpickler.persistent_load = self._persistent
         try:
             return unpickler.load()
@@ -54,7 +54,7 @@ class _Reader:
             raise passing.args[0] from None
         finally:
             # An unpickler refers to itself, and would keep every tensor until the next collection.
-            vars(unpickler).clear()
+            unpickler.__dict__.clear()
 
     def _persistent(self, reference: Any) -> Any:
         if reference[0] == "module":

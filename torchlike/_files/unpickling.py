@@ -55,7 +55,7 @@ def _name_of(obj: Any) -> str:
 
 _CONTAINERS = (collections.OrderedDict, collections.Counter, set, frozenset, complex, bytes, bytearray, Size, device)
 _CONSTANTS = (*dtypes.BY_NAME.values(), *memory_format, Tensor, Parameter)
-_CALLABLE = {".".join(name): function for name, function in FUNCTIONS_BY_NAME.items()}
+_CALLABLE: dict[str, Any] = {".".join(name): function for name, function in FUNCTIONS_BY_NAME.items()}
 _CALLABLE |= {_name_of(kind): kind for kind in _CONTAINERS} | {"_codecs.encode": _encode}
 _INERT = {".".join(name): kind for name, kind in STORAGE_TYPES.items()}
 

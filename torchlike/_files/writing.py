@@ -56,7 +56,14 @@ def _reduce_plain(tensor: Tensor) -> tuple[Any, ...]:
     if tensor.device.type == "meta":
         return _from_utils("meta_tensor_no_storage"), (tensor.dtype, form.shape, form.strides, flag)
     reference = _Reference(tensor._storage, tensor.device)
-    arguments = (reference, int(tensor._offset), form.shape, form.strides, flag, collections.OrderedDict())
+    arguments: tuple[Any, ...] = (
+        reference,
+        int(tensor._offset),
+        form.shape,
+        form.strides,
+        flag,
+        collections.OrderedDict(),
+    )
     if tensor.dtype in STORAGE_NAMES:
         return _from_utils("tensor_v2"), arguments
     return _from_utils("tensor_v3"), (*arguments, tensor.dtype)
@@ -65,7 +72,7 @@ def _reduce_plain(tensor: Tensor) -> tuple[Any, ...]:
 def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
     state = vars(tensor) if type(tensor).__getstate__ is object.__getstate__ else tensor.__getstate__()
     if isinstance(tensor, Parameter):
-        arguments = (alias(tensor), tensor.requires_grad, collections.OrderedDict())
+        arguments: tuple[Any, ...] = (alias(tensor), tensor.requires_grad, collections.OrderedDict())
         return (
             (_from_utils("parameter_with_state"), (*arguments, state))
             if state
@@ -126,7 +133,7 @@ def _count(storage: Storage) -> int:
 
 
 def _pickled(obj: Any, pickle_module: Any, protocol: int, legacy: bool) -> tuple[bytes, dict[Storage, str]]:
-    kind = Pickler
+    kind: Any = Pickler
     if pickle_module is not pickle:
         if not issubclass(pickle_module.Pickler, pickle._Pickler):
             raise NotImplementedError(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
-import weakref
 import sys
+import weakref
 from typing import Any
 
 import jax

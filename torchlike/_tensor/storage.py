@@ -92,7 +92,8 @@ class Storage:
 
         That is why loading a state dict does not hold the weights twice.
         """
-        owner = array = source.contents()
+        array = source.contents()
+        owner: object = array
         while isinstance(owner, np.ndarray):
             owner = owner.base
         if source.is_shared() or self.is_shared() or isinstance(owner, memoryview | mmap.mmap):

@@ -91,7 +91,7 @@ def meet(name: str) -> None:
         ocp.multihost.get_barrier_sync_fn()(key=name, timeout_ms=ocp.options.AsyncOptions().timeout_secs * 1000)
 
 
-def _read_part(store: Any, index: tuple[slice, ...], dtype: np.dtype) -> np.ndarray:
+def _read_part(store: Any, index: Any, dtype: np.dtype) -> np.ndarray:
     """A block of a stored array, one piece at a time. Orbax would read them all at once, and hold them twice."""
     spans = [range(size)[cut] for size, cut in zip(store.shape, index, strict=True)]
     block = np.empty([len(span) for span in spans], dtype)

@@ -138,6 +138,8 @@ class Checkpointer:
         try:
             self._start(number, new, contents, borrowed)
         except Exception as error:
+            if jax.process_index() == 0:
+                folder.tidy(self.directory, None)
             raise _explained(error, self.directory) from error.__cause__
         return number
 
@@ -235,7 +237,8 @@ class Checkpointer:
             saved = packing.unpack(pickled, storages)
         if problems := state.problems(self._objects, saved):
             raise RuntimeError("\n\t".join([f"'{own}' does not fit this job, and nothing was restored:", *problems]))
-        stored = {it.pinned(): slot.source for it, slot in zip(storages, slots, strict=True) if not arrays.is_tiny(it)}
+        pairs = zip(storages, slots, strict=True)
+        stored = {storage.pinned(): slot.source for storage, slot in pairs if not isinstance(slot.source, bytes)}
         self._stored, self._files = weakref.WeakKeyDictionary(stored), files
         state.apply(self._objects, saved)
         return {**defaults, **saved["values"]}

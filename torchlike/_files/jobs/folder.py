@@ -127,4 +127,5 @@ def tidy(root: Path, keep: int | None) -> None:
             needed |= {path.name for path in _ours(root) if "frozen" <= path.name <= frozen_name(number)}
     for path in _ours(root):
         if path.name not in needed:
-            shutil.rmtree(path)
+            # A write that has failed may still be touching it. The next save tries again.
+            shutil.rmtree(path, ignore_errors=True)

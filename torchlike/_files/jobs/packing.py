@@ -1,4 +1,4 @@
-"""Splitting a job's state into arrays, for Orbax, and a pickle of all the rest that can be read without running code."""
+"""Splitting a job's state into arrays, for Orbax, and a pickle of the rest that is read without running code."""
 
 from __future__ import annotations
 
@@ -37,9 +37,9 @@ class _Packer(Pickler):
             return "tensor", index, *geometry, obj.device.type, obj.requires_grad, isinstance(obj, Parameter)
         if isinstance(obj, jax.Array):
             return "jax", *_array_fields(obj)
-        if isinstance(obj, np.ndarray | np.generic):
-            if obj.dtype.kind in _PLAIN_KINDS or obj.dtype.name in dtypes.BY_NAME:
-                return "scalar" if isinstance(obj, np.generic) else "numpy", *_array_fields(obj)
+        is_numpy = isinstance(obj, np.ndarray | np.generic)
+        if is_numpy and (obj.dtype.kind in _PLAIN_KINDS or obj.dtype.name in dtypes.BY_NAME):
+            return "scalar" if isinstance(obj, np.generic) else "numpy", *_array_fields(obj)
         return None
 
 
