@@ -170,6 +170,18 @@ def test_copies_have_their_own_weights_and_cache():
     assert list(inspect.signature(trunk.forward).parameters) == ["x"]
 
 
+def test_other_tools_see_through_the_cache():
+    trunk, x = cached_trunk(), torch.randn(4, 4)
+    model = nn.Sequential(nn.Linear(4, 4), trunk, nn.Linear(3, 1))
+    for _ in range(2):
+        with torch.no_grad():
+            features = trunk(model[0](x))
+        (finding,) = torch.explain(model[2](features).sum(), model).findings
+        assert finding.names == ["0.weight", "0.bias"]
+        assert "no_grad" in finding.message
+    assert_close(torch.func.vmap(trunk)(x.view(2, 2, 4)).view(4, 3), trunk(x))
+
+
 OUTSIDE = torch.ones(4, requires_grad=True)
 PRIVATE = np.random.default_rng(0)
 
@@ -193,7 +205,7 @@ PRIVATE = np.random.default_rng(0)
         (lambda: Function(lambda self, x: x.sum()), "no single batch dimension"),
         (lambda: Function(lambda self, x: x.view(4, 4)), "fails on part of a batch"),
         (lambda: Function(lambda self, x: (x, len(x))), "plain value"),
-        (lambda: Function(lambda self, x: (x, object())), "returns a object"),
+        (lambda: Function(lambda self, x: (x, object())), "value of type object"),
         (lambda: Function(lambda self, x: x * OUTSIDE), "trainable tensor from outside"),
         (lambda: Function(lambda self, x: x.relu_()), "edits its input"),
         (lambda: Function(lambda self, x: x + 0 * self.total.add_(1)), "changes total"),

@@ -19,10 +19,10 @@ from .._tensor.generator import DEFAULTS
 from .._tensor.history import Edge, Node, edge_of, requires_grad
 from .._tensor.storage import Storage
 from .._tensor.tensor import Tensor, new_tensor, value_of
-from ..autograd import grad
-from ..autograd.grad_mode import enable_grad, inference_mode
+from .._transforms.trees import leaves_of, map_leaves
+from ..autograd._walk import Walk
+from ..autograd.grad_mode import enable_grad, inference_mode, no_grad
 from ..nn.modules.module import Module
-from ..utils._pytree import tree_leaves, tree_map
 
 
 @dataclass
@@ -42,6 +42,8 @@ class Rehearsal:
 
 class _Log(Tape):
     """A tape that remembers every step, is never cut, and takes over no memory. It runs only if a value is read."""
+
+    inspector = None
 
     def __init__(self) -> None:
         super().__init__()
@@ -74,8 +76,8 @@ def can_train(tensor: Tensor) -> bool:
 def _stand_in(tensor: Tensor, trainable: bool) -> Tensor:
     """A leaf with the same contents. Writes to it replace its own storage, and leave the tensor's alone."""
     old = tensor._storage
-    storage = Storage(old.aval, None, old.contents().copy()) if old.host and not old.weight else None
-    storage = storage or Storage(old.aval, old.capture())
+    on_host = old.host and not old.weight
+    storage = Storage(old.aval, None, old.contents().copy()) if on_host else Storage(old.aval, old.pinned())
     storage.weight = old.weight
     twin = new_tensor(storage, tensor._layout, tensor._offset, tensor._dtype, tensor._device, type(tensor))
     vars(twin).update(vars(tensor))
@@ -126,15 +128,7 @@ def _on_a_log() -> Iterator[_Log]:
 
 
 def _tensors_in(tree: Any) -> list[Tensor]:
-    found = []
-    for leaf in tree_leaves(tree):
-        if isinstance(leaf, Tensor):
-            found.append(leaf)
-        elif isinstance(leaf, dict):
-            found += _tensors_in(dict(leaf))
-        elif hasattr(leaf, "__dataclass_fields__"):
-            found += _tensors_in(vars(leaf))
-    return found
+    return [leaf for leaf in leaves_of(tree) if isinstance(leaf, Tensor)]
 
 
 def _any_loss(output: Any) -> Tensor:
@@ -155,6 +149,15 @@ def _nodes_below(loss: Tensor) -> set[Node]:
     return nodes
 
 
+def _gradients(loss: Tensor, targets: list[Tensor]) -> list[Tensor | None]:
+    """`autograd.grad`, but unseen by `--explain` and `detect_anomaly`, since this pass is not the user's."""
+    walk = Walk(retain_graph=False, targets=targets, capture=True)
+    if (root := edge_of(loss)) is not None:
+        with no_grad():
+            walk.run([root], [loss.new_ones(loss.shape)])
+    return [walk.captured(target) for target in targets]
+
+
 def _step(
     model: Module, arguments: tuple[Any, dict[str, Any]], loss_of: Callable[[Any], Tensor], twins: dict[Tensor, Tensor]
 ) -> tuple[list[Value], dict[Module, tuple[int, ...] | None], set[Module], set[Tensor]]:
@@ -169,7 +172,7 @@ def _step(
 
     for module in model.modules():
         module.register_forward_hook(note)
-    args, kwargs = tree_map(lambda x: _stand_in(x, requires_grad(x)) if isinstance(x, Tensor) else x, arguments)
+    args, kwargs = map_leaves(lambda x: _stand_in(x, requires_grad(x)) if isinstance(x, Tensor) else x, arguments)
     inputs = [tensor for tensor in _tensors_in((args, kwargs)) if tensor.requires_grad]
     loss = loss_of(model(*args, **kwargs))
     if not isinstance(loss, Tensor) or loss.numel() != 1:
@@ -180,7 +183,7 @@ def _step(
     exits.clear()
     trainable = [tensor for tensor, twin in twins.items() if twin.requires_grad]
     targets = [*(twins[tensor] for tensor in trainable), *inputs]
-    gradients = grad(loss, targets, allow_unused=True) if targets and loss.requires_grad else ()
+    gradients = _gradients(loss, targets)
     learning = {tensor for tensor, gradient in zip(trainable, gradients, strict=False) if gradient is not None}
     results = [value_of(tensor) for tensor in (loss, *gradients) if tensor is not None]
     return results, shapes, passed_through, learning
@@ -191,11 +194,11 @@ def rehearse(
 ) -> Rehearsal:
     """Record one step as the model is set up, or with every parameter trainable."""
     with inference_mode(False), enable_grad(), _on_a_log() as tape, _on_stand_ins(model, train_everything) as twins:
-        cells = {parameter: twin._storage.capture().cell for parameter, twin in twins.items()}
-        results, *observed = _step(model, arguments, loss or _any_loss, twins)
+        cells = {parameter: twin._storage.pinned().cell for parameter, twin in twins.items()}
+        # A graph's outputs are the values that are still held when it is made.
+        _held, *observed = _step(model, arguments, loss or _any_loss, twins)
         graph = Graph(tape.log, (), None)
         # Nothing is donated, so that every array is counted once.
         graph.dead = frozenset()
-        del results
     inputs = set(map(id, graph.inputs))
     return Rehearsal(graph, *observed, {tensor for tensor, cell in cells.items() if id(cell) in inputs})

@@ -85,12 +85,14 @@ class Summary:
             ("FLOPs", "flops", lambda count: _scaled(count, 1000, ("FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"))),
             ("memory", "memory", _size),
             ("  weights and inputs", "inputs", _size),
-            ("  gradients", "outputs", _size),
+            ("  gradients and results", "outputs", _size),
             ("  activations and scratch", "temporaries", _size),
         ):
             ours, full = getattr(self.step, field), getattr(self.everything, field)
             share = ours / full if full else 1.0
-            lines.append(((label, written(ours), written(full), f"{share:.1%}"), share))
+            lines.append(
+                ((label, written(ours), written(full), "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"), share)
+            )
         return lines
 
 

@@ -121,16 +121,26 @@ class FrozenCache:
                 attributes["forward"] = self._replaced
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        # Under `vmap` or `as_pure` the inputs have no contents to look up.
+        if mode.traced:
+            return self.__wrapped__(*args, **kwargs)
         with _refusing(self._module):
-            before, now = self._snapshot, Snapshot(self._module)
+            now = self._current_snapshot()
             require_frozen(now.trainable)
-            if before is not None and now.changes_since(before, self._scratch):
-                self.clear()
-            self._snapshot = now
             batch = Batch((args, kwargs), self._shared)
             if not batch.size:
                 return self.__wrapped__(*args, **kwargs)
             return self._answer(batch, (batch.form, now.modes, *mode.autocast.items(), Settings.default_float))
+
+    def _current_snapshot(self) -> Snapshot:
+        """The module as it is now. If that differs from when the samples were stored, they are forgotten."""
+        before = self._snapshot
+        if before is not None and before.is_current():
+            return before
+        now = self._snapshot = Snapshot(self._module)
+        if before is not None and now.changes_since(before, self._scratch):
+            self.clear()
+        return now
 
     def _answer(self, batch: Batch, form: Any) -> Any:
         keys = batch.keys()
@@ -146,7 +156,7 @@ class FrozenCache:
         self._store(table, fresh)
         misses = sum(key in fresh for key in keys)
         self.hits, self.misses = self.hits + batch.size - misses, self.misses + misses
-        return table.schema.join([fresh.get(key) or known[key] for key in keys])
+        return table.schema.join([fresh.get(key) or known[key] for key in keys], batch.cuts(self._module))
 
     def _start(self, batch: Batch) -> tuple[_Table, list[Row]]:
         """Test the module on the first batch of a new form."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import enum
 import hashlib
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,11 +13,13 @@ import numpy as np
 
 from .._engine.value import constant
 from .._ops import dtypes
+from .._tensor.cuts import Cuts, carried
 from .._tensor.device import device
 from .._tensor.history import requires_grad
 from .._tensor.mode import mode
-from .._tensor.tensor import Tensor, array_of, from_array, from_value, placed
-from ..utils._pytree import TreeSpec, tree_flatten
+from .._tensor.tensor import Tensor, array_of, from_array, from_value, placed, snapshot
+from .._transforms.trees import children_of, leaves_of, map_leaves, with_leaves
+from ..nn.modules.module import Module
 
 _CONSTANTS = (bool, int, float, complex, str, bytes, type(None), enum.Enum, np.generic, dtypes.dtype, device)
 
@@ -25,15 +28,23 @@ class Refusal(Exception):
     """Why caching would be wrong."""
 
 
-def _flattened(tree: Any, what: str) -> tuple[list[Any], TreeSpec]:
-    leaves, spec = tree_flatten(tree)
+def _outline(tree: Any) -> Any:
+    """All of a tree but its tensors, in hashable form."""
+    if (children := children_of(tree)) is not None:
+        return type(tree), *[(key, _outline(child)) for key, child in children.items()]
+    # By its text, so that 1, 1.0 and True differ and NaN equals itself.
+    return Tensor if isinstance(tree, Tensor) else (type(tree), repr(tree))
+
+
+def _checked_leaves(tree: Any, what: str) -> list[Any]:
+    leaves = leaves_of(tree)
     for leaf in leaves:
         if not isinstance(leaf, (Tensor, *_CONSTANTS)):
             raise Refusal(
-                f"{what} a {type(leaf).__name__}, whose contents cannot be followed. "
+                f"{what} of type {type(leaf).__name__}, whose contents cannot be followed. "
                 "Use tensors and plain values, in tuples, lists or dicts."
             )
-    return leaves, spec
+    return leaves
 
 
 def _bytes_of(array: np.ndarray) -> np.ndarray:
@@ -48,7 +59,7 @@ class Batch:
     """
 
     def __init__(self, arguments: tuple[Any, dict[str, Any]], shared: set[tuple[int, tuple[int, ...]]]) -> None:
-        self._leaves, self._spec = _flattened(arguments, "an argument is")
+        self._arguments, self._leaves = arguments, _checked_leaves(arguments, "it is given an argument")
         tensors = {at: leaf for at, leaf in enumerate(self._leaves) if isinstance(leaf, Tensor)}
         if mode.grad and any(map(requires_grad, tensors.values())):
             raise Refusal(
@@ -61,11 +72,9 @@ class Batch:
         self.size = tensors[first].shape[0]
         self._samples: dict[int, np.ndarray] = {}
         self._common = hashlib.sha256()
-        form: list[Any] = [repr(self._spec)]
-        for at, leaf in enumerate(self._leaves):
-            if at not in tensors:
-                form.append((type(leaf), repr(leaf)))
-            elif at == first or (leaf.shape[:1] == (self.size,) and (at, leaf.shape) not in shared):
+        form: list[Any] = [_outline(arguments)]
+        for at, leaf in tensors.items():
+            if at == first or (leaf.shape[:1] == (self.size,) and (at, leaf.shape) not in shared):
                 self._samples[at] = array_of(leaf)
                 form.append((leaf.dtype, leaf.device, None, *leaf.shape[1:]))
             else:
@@ -83,6 +92,11 @@ class Batch:
                 digest.update(row)
         return [digest.digest() for digest in digests]
 
+    def cuts(self, module: Module) -> Cuts | None:
+        """What `explain` would have learnt from the module's ops about gradients that were cut off before it."""
+        tensors = [leaf for leaf in self._leaves if isinstance(leaf, Tensor)]
+        return carried([*tensors, *itertools.islice(module.parameters(), 1)])
+
     def with_stranger(self) -> Batch:
         """The batch and one more sample, unlike its first. Integers only shrink, so that indices stay valid."""
         longer = copy.copy(self)
@@ -95,11 +109,13 @@ class Batch:
 
     def arguments(self, chosen: Sequence[int]) -> tuple[Any, list[Tensor]]:
         """The arguments for a batch of these samples, and the tensors among them, which are copies."""
-        leaves = [leaf.detach().clone() if isinstance(leaf, Tensor) and at not in self._samples else leaf
-                  for at, leaf in enumerate(self._leaves)]  # fmt: skip
-        for at, array in self._samples.items():
-            leaves[at] = placed(from_array(np.ascontiguousarray(array[list(chosen)])), leaves[at].device)
-        return self._spec.unflatten(leaves), [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+        leaves = list(self._leaves)
+        for at, leaf in enumerate(leaves):
+            if at in self._samples:
+                leaves[at] = placed(from_array(np.ascontiguousarray(self._samples[at][list(chosen)])), leaf.device)
+            elif isinstance(leaf, Tensor):
+                leaves[at] = snapshot(leaf)
+        return with_leaves(self._arguments, leaves), [leaf for leaf in leaves if isinstance(leaf, Tensor)]
 
 
 class Column(NamedTuple):
@@ -111,16 +127,17 @@ class Column(NamedTuple):
 
 
 class Result:
-    """What the module returned for a batch. `form` is all of it but the tensors."""
+    """What the module returned for a batch. `template` is all of it but the tensors, and `form` is that, comparable."""
 
     def __init__(self, output: Any) -> None:
-        leaves, spec = _flattened(output, "it returns")
+        leaves = _checked_leaves(output, "it returns a value")
         self.tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         if any(map(requires_grad, self.tensors)):
             raise Refusal("its output requires grad, so it uses a trainable tensor from outside itself.")
         if not self.tensors:
             raise Refusal("it returns no tensor.")
-        self.form = spec, [Tensor if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+        self.form = _outline(output)
+        self.template = with_leaves(output, [Tensor if isinstance(leaf, Tensor) else leaf for leaf in leaves])
 
 
 # The bytes of each tensor of a result, for one sample.
@@ -131,7 +148,7 @@ class Schema:
     """How results are cut into rows and joined again. It is learnt from the results for two batch sizes."""
 
     def __init__(self, first: Result, first_size: int, second: Result, second_size: int) -> None:
-        self._form = first.form
+        self._form, self._template = first.form, first.template
         self._require_form(second)
         self._axes = []
         for one, other in zip(first.tensors, second.tensors, strict=True):
@@ -170,11 +187,10 @@ class Schema:
             for column, parts in zip(self.columns, zip(*rows, strict=True), strict=True)
         ]
 
-    def join(self, rows: Sequence[Row]) -> Any:
+    def join(self, rows: Sequence[Row], cuts: Cuts | None) -> Any:
         """What the module would have returned for these samples."""
-        tensors = (
-            from_value(constant(np.ascontiguousarray(np.moveaxis(array, 0, axis))), column.device)
-            for array, axis, column in zip(self.arrays(rows), self._axes, self.columns, strict=True)
-        )
-        spec, leaves = self._form
-        return spec.unflatten([next(tensors) if leaf is Tensor else leaf for leaf in leaves])
+        tensors = []
+        for array, axis, column in zip(self.arrays(rows), self._axes, self.columns, strict=True):
+            tensors.append(from_value(constant(np.ascontiguousarray(np.moveaxis(array, 0, axis))), column.device))
+            tensors[-1]._cuts = cuts
+        return map_leaves(lambda leaf: tensors.pop(0) if leaf is Tensor else leaf, self._template)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Collection
 from typing import Any
 
@@ -15,8 +17,8 @@ from ..nn.modules.module import Module
 Key = tuple[str, str]
 
 _PLAIN = frozenset({bool, int, float, str, type(None)})
-_MODE = frozenset({"training", "_held_mode"})
-_BOOKKEEPING = frozenset(vars(Module())) | _MODE
+_BOOKKEEPING = frozenset(vars(Module())) | {"_held_mode"}
+_TABLES = ("_parameters", "_buffers", "_modules", "_forward_pre_hooks", "_forward_hooks")
 
 
 class Snapshot:
@@ -26,9 +28,11 @@ class Snapshot:
         self.members: dict[Key, Any] = {}
         self.registered: set[Key] = set()
         self.trainable: list[str] = []
-        modes = []
-        for path, module in root.named_modules():
-            modes.append(module.training)
+        self._tensors: list[tuple[Tensor, _Contents, bool]] = []
+        self._lists: list[list[Any]] = []
+        named = list(root.named_modules())
+        self._modules = [module for _, module in named]
+        for path, module in named:
             hooks = (*module._forward_pre_hooks, *module._forward_hooks) if path else ()
             self.members[path, ""] = type(module), hooks
             for table in (module._parameters, module._buffers):
@@ -47,16 +51,34 @@ class Snapshot:
                     self.members[path, name] = item
                 elif type(item) in (tuple, list) and _PLAIN.issuperset(map(type, item)):
                     self.members[path, name] = tuple(item)
-        self.modes = tuple(modes)
+                    self._lists.append(item)
+        self.modes = tuple(module.training for module in self._modules)
+        self._tables = [getattr(module, table) for module in self._modules for table in _TABLES]
+        self._objects = self._all_objects()
 
     def _add_tensor(self, path: str, name: str, tensor: Tensor) -> None:
-        self.members[path, name] = _Contents((tensor._storage.capture(), tensor._layout, tensor._offset))
+        self.members[path, name] = contents = _Contents((tensor._storage.pinned(), tensor._layout, tensor._offset))
+        self._tensors.append((tensor, contents, tensor._requires_grad))
+
+    def _all_objects(self) -> list[Any]:
+        tables = map(dict.values, (*map(vars, self._modules), *self._tables))
+        return [*itertools.chain(*tables, *self._lists), *map(type, self._modules)]
+
+    def is_current(self) -> bool:
+        """Whether every object is still in its place, which is far quicker to see than a new snapshot is to take."""
+        objects = self._all_objects()
+        return (
+            len(objects) == len(self._objects)
+            and all(map(operator.is_, objects, self._objects))
+            and all(
+                (tensor._storage.value, tensor._layout, tensor._offset) == contents and tensor._requires_grad is flag
+                for tensor, contents, flag in self._tensors
+            )
+        )
 
     def changes_since(self, earlier: Snapshot, ignored: Collection[Key] = ()) -> set[Key]:
         """The members that differ. A tensor that was written with the values it had does not."""
         now, before = self.members, earlier.members
-        if now == before:
-            return set()
         keys = {key for key in now.keys() | before.keys() if key not in ignored}
         return {key for key in keys if key not in now or key not in before or not _same(now[key], before[key])}
 
