@@ -90,9 +90,11 @@ def test_flops_are_pytorchs(make, shape):
         assert cost.outputs == pytest.approx(4 * cost.trainable_parameters, abs=200)
 
 
-def test_a_read_in_forward_hides_no_work():
+def test_a_read_in_forward_and_the_meta_device_hide_no_work():
     layers, x = [nn.Linear(64, 64), nn.Linear(64, 64)], torch.ones(16, 64)
-    assert torch.summary(Branching(*layers), x).step == torch.summary(nn.Sequential(*layers), x).step
+    expected = torch.summary(nn.Sequential(*layers), x).step
+    assert torch.summary(Branching(*layers), x).step == expected
+    assert torch.summary(nn.Sequential(*layers).to("meta"), x.to("meta")).step == expected
 
 
 def test_names_stay_text_and_depth_limits_the_map():

@@ -51,7 +51,7 @@ class _Log(Tape):
 
     def record(self, kernel: Kernel, inputs: Sequence[Value], numbers: Sequence[Any] = ()) -> list[Value]:
         outputs = super().record(kernel, inputs, numbers)
-        self.log.append(self.steps[-1])
+        self.log.append((kernel, [value.cell for value in inputs], numbers, [value.cell for value in outputs]))
         return outputs
 
     def _adopt(self, cell: Cell) -> None:
