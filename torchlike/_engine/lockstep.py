@@ -99,14 +99,15 @@ class Job:
 
     def _mark(self, cell: Cell) -> int | str | None:
         if type(cell.data) is np.ndarray:
-            return zlib.crc32(np.ascontiguousarray(cell.data).reshape(-1).view(np.uint8))
+            return zlib.crc32(np.ascontiguousarray(cell.data).reshape(-1).view(np.uint8).data)
         return self._names.get(id(cell))
 
     def _offer(self, steps: Sequence[Step], count: int, tape: object) -> tuple[Message, list[Cell], list[int]]:
         """A description of the first `count` steps, their cells in order of appearance, and where each appears."""
         last_use = {id(cell): at for at, step in enumerate(steps) for cell in step[1]}
         places: dict[int, int] = {}
-        cells, appears, digests = [], [], []
+        cells: list[Cell] = []
+        appears, digests = [], []
         for at, (kernel, sources, numbers, results) in enumerate(steps[:count]):
             for cell in (*sources, *results):
                 if places.setdefault(id(cell), len(cells)) == len(cells):

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import threading
+from collections.abc import Callable
 from types import MappingProxyType
+from typing import Any
 
 from .._ops import dtypes
 from .._tensor.device import device
@@ -32,7 +34,7 @@ def is_autocast_enabled(device_type: str = "cuda") -> bool:
 def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -> None:
     """Switch autocast on or off. A single argument is the switch for `cuda`."""
     if isinstance(device_type, bool):
-        device_type, enabled = "cuda", device_type
+        return set_autocast_enabled("cuda", device_type)
     kind = device(device_type).type
     others = {other: half for other, half in mode.autocast.items() if other != kind}
     mode.autocast = {**others, kind: get_autocast_dtype(kind)} if enabled else others
@@ -70,12 +72,13 @@ def clear_autocast_cache() -> None:
     """Return at once: no cast outlives its program, so none can be stale."""
 
 
-for _name, _general, _device_type in [
+_FOR_ONE_DEVICE: list[tuple[str, Callable[..., Any], str]] = [
     ("get_autocast_cpu_dtype", get_autocast_dtype, "cpu"),
     ("get_autocast_gpu_dtype", get_autocast_dtype, "cuda"),
     ("is_autocast_cpu_enabled", is_autocast_enabled, "cpu"),
     ("set_autocast_cpu_dtype", set_autocast_dtype, "cpu"),
     ("set_autocast_cpu_enabled", set_autocast_enabled, "cpu"),
     ("set_autocast_gpu_dtype", set_autocast_dtype, "cuda"),
-]:
-    publish(_name, functools.partial(_general, _device_type), as_method=False)  # type: ignore[arg-type]
+]
+for _name, _general, _device_type in _FOR_ONE_DEVICE:
+    publish(_name, functools.partial(_general, _device_type), as_method=False)
