@@ -15,6 +15,7 @@ from .graph import Graph, Instruction, instructions
 from .kernel import abstract
 from .lowering import Evaluation
 from .placement import Placement, put, whole
+from .scatter_indices import narrowed
 from .value import Aval, aval_of
 
 
@@ -71,14 +72,14 @@ class Program:
             token = jnp.zeros((), bool)
             return [*results, jax.lax.with_sharding_constraint(token, whole()) if placement else token]
 
+        def lower() -> Any:
+            lowered = jax.jit(step, donate_argnums=range(len(pairs)), keep_unused=bool(placement)).lower(*types)
+            return narrowed(lowered) if placement else lowered
+
         recipes = [(instruction.kernel.recipe.key, instruction.sources) for instruction in code]
         key = (recipes, self.outputs, self._order, len(pairs)) if all(name for name, _ in recipes) else None
         # Which inputs are split is not in the key, so a spread program is found on disk by its text alone.
-        self._executable = executable(
-            None if placement else key,
-            lambda: jax.jit(step, donate_argnums=range(len(pairs)), keep_unused=bool(placement)).lower(*types),
-            recomputes=any(instruction.kernel.name == "checkpoint_backward" for instruction in code),
-        )
+        self._executable = executable(None if placement else key, lower)
         self.bytes_needed = memory.bytes_needed(self._executable)
         self._layouts = placement and self._executable.input_shardings[0]
 
