@@ -10,7 +10,7 @@ import numpy as np
 
 from .._engine.derivative import derivative
 from .._engine.graph import instructions
-from .._engine.kernel import Function, Kernel
+from .._engine.kernel import Kernel
 from .._engine.lowering import Evaluation
 from .._engine.tape import current
 from .._engine.value import Aval, Value
@@ -42,11 +42,6 @@ class Code(NamedTuple):
                 packs.append((places, np.array(chosen, kind) if np.isscalar(chosen[0]) else jnp.stack(chosen)))
         evaluation = Evaluation({~at: array for at, array in enumerate(arrays)}, packs)
         return evaluation.run(list(instructions(self.structure)), self.inputs, self.outputs)
-
-    def function(self) -> Function:
-        """`run` as a function of the arrays followed by the numbers, which is what a kernel takes."""
-        count = len(self.inputs)
-        return lambda *arguments: self.run(arguments[:count], arguments[count:])
 
 
 class _SparseNode(KernelNode):

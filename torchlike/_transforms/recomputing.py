@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 
+from .._engine.derivative import Mask
 from .._engine.kernel import Kernel
 from .._engine.location import warn
-from .._tensor.history import edge_of, set_edge
+from .._tensor.history import edge_of, mask_of, set_edge
 from .._tensor.tensor import Tensor, alias, value_of
 from .code import CACHED_CODES, Code, history_for
 from .folding import fold, nodes_within, runs_python
@@ -19,8 +21,21 @@ from .trees import leaves_of, map_leaves
 
 
 @functools.lru_cache(CACHED_CODES)
-def _checkpointed(code: Code) -> Kernel:
-    return Kernel("checkpoint", jax.checkpoint(code.function()), code.inputs, code.number_types())
+def _checkpointed(code: Code, mask: Mask) -> Kernel:
+    count = len(code.inputs)
+
+    @jax.checkpoint
+    def block(arrays: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
+        return code.run(arrays, numbers)
+
+    def run(*arguments: Any) -> list[Any]:
+        # In reverse, this barrier has all gradients finished together. XLA would put off those of the weights until
+        # the end, and keep every block's activations for them.
+        tied = iter(jax.lax.optimization_barrier(list(itertools.compress(arguments, mask))))
+        arrays = [next(tied) if trainable else x for x, trainable in zip(arguments[:count], mask, strict=True)]
+        return block(arrays, arguments[count:])
+
+    return Kernel("checkpoint", run, code.inputs, code.number_types())
 
 
 def with_recomputation(function: Callable[[], Any]) -> Any:
@@ -40,7 +55,7 @@ def with_recomputation(function: Callable[[], Any]) -> Any:
             )
             return output
         folded = fold(staging, [(value_of(x), edge) for x, edge in edges.items()])
-    kernel, place = _checkpointed(folded.code), next(iter(edges))._device
+    kernel, place = _checkpointed(folded.code, mask_of(folded.edges)), next(iter(edges))._device
     histories = history_for(
         "CheckpointBackward", kernel, folded.inputs, folded.numbers, folded.edges, place, folded.reach
     )
