@@ -40,6 +40,7 @@ CASES = {
         "4 torch.nn.functional.no",
     ],
     "import torch\ntorch.onnx.export(), torch.jit.script": ["2 torch.onnx.export"],
+    "import torch\ntorch.version.cuda and torch.version.cuda.split()": [],
     "from torch.nn import *\nLinear, print, Nope": ["2 torch.nn.Nope"],
     "from torch.nn import *\nfrom other import *\nNope": [],
     "import torchlike as torch\ntorch.backends.cudnn.benchmark = torch.nope": ["2 torch.nope"],

@@ -28,13 +28,19 @@ def lacks(dotted: str) -> bool:
     """Whether a name such as `torch.nn.Linear` is missing, or is only a placeholder."""
     found: Any = sys.modules["torchlike"]
     for part in dotted.split(".")[1:]:
+        if found is None:
+            # Such as `torch.version.cuda`, whose attributes a script uses only where it is set.
+            return False
         try:
             if isinstance(found, ModuleType) and not hasattr(found, part):
                 found = importlib.import_module(f"{found.__name__}.{part}")
             else:
                 found = getattr(found, part)
-        except (AttributeError, ImportError):
+        except AttributeError:
             return True
+        except ImportError as error:
+            # An optional package that is not installed is not torchlike's gap.
+            return (error.name or "torchlike").startswith("torchlike")
     return is_placeholder(found)
 
 
@@ -79,7 +85,7 @@ class _Script:
                 if all(guess.partition(".")[0] in _ROOTS for guess in guesses):
                     return set(([guess for guess in guesses if not lacks(guess)] or guesses)[-1:])
             case ast.Attribute(owner, name, ast.Load()) | ast.Call(ast.Name("getattr"), [owner, ast.Constant(name)]):
-                return {f"{meaning}.{name}" for meaning in self._meanings(owner, scope)}
+                return {f"{meaning}.{name!s}" for meaning in self._meanings(owner, scope)}
         return set()
 
     def _bind(self, nodes: list[ast.AST], scope: Scope) -> None:
