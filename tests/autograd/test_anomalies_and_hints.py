@@ -6,6 +6,7 @@ from oracle import agree, both_raise
 import torchlike as torch
 from torchlike import nn
 from torchlike.autograd import set_detect_anomaly
+from torchlike.utils.checkpoint import checkpoint
 
 X = torch.linspace(-1, 1, 12).view(4, 3)
 
@@ -79,6 +80,7 @@ def test_other_sources_of_a_nan():
         "Function 'SpoiltBackward' returned nan": lambda: torch.autograd.grad(Spoilt.apply(weight).sum(), weight),
         "already in an input of mul": lambda: (weight * torch.full((3,), torch.nan)).sum().backward(),
         "made by log": lambda: (-weight).log().sum(),
+        "pass of sqrt": lambda: checkpoint(torch.sqrt, weight * 0, use_reentrant=False).sum().backward(),
         "made by sqrt": lambda: X.sqrt(),
     }
     for phrase, case in cases.items():

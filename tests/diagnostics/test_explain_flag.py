@@ -89,11 +89,11 @@ def test_short_scripts(tmp_path, capsys, ending, phrase):
     assert phrase in reports[-1] and "train.py:3" in reports[-1]
 
 
-# The other workloads take minutes. `make explain-workloads` runs them all.
-CHEAP = ["gan_digits.py --dropout 0.1 --batch-size 4"]
+# Together the workloads take minutes. `make explain-workloads` runs them all.
+CHEAP = ["mlp_digits.py --dropout 0.1"]
 EVERY = [
     *CHEAP,
-    "mlp_digits.py --dropout 0.1",
+    "gan_digits.py --dropout 0.1",
     "rnn_cascade.py --dropout 0.1",
     "rnn_cascade.py --cell lstm --keep-train-mode",
     "gpt_lora.py --dropout 0.1",

@@ -16,8 +16,8 @@ import numpy as np
 from . import execute
 from .graph import Graph, Step
 from .kernel import Kernel
-from .tape import read
 from .padding.stored import unpadded
+from .tape import read
 from .value import Cell, Value
 
 _order = itertools.count()

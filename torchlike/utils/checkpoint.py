@@ -12,6 +12,7 @@ from .._missing import missing_from as _missing_from
 from .._tensor.mode import mode
 from .._tensor.tensor import Tensor
 from .._transforms.recomputing import with_recomputation
+from ..autograd.anomaly_mode import is_anomaly_enabled
 from ..autograd.grad_mode import no_grad
 
 __all__ = ["checkpoint", "checkpoint_sequential", "noop_context_fn"]
@@ -59,7 +60,8 @@ def checkpoint(
             )
             with no_grad():
                 return function(*args)
-    if not mode.grad or mode.inference:
+    # Recomputation is one kernel, in which anomaly detection could not tell the ops apart.
+    if not mode.grad or mode.inference or is_anomaly_enabled():
         return function(*args, **kwargs)
     return with_recomputation(lambda: function(*args, **kwargs))
 
