@@ -92,7 +92,7 @@ def _output(term: str | None, uses: dict[Label, int]) -> list[Label]:
     return [*before, *(ellipsis if dots else ()), *after]
 
 
-@op(dtype=rules.unchanged, expose="none", heavy=True, grad_name="ViewBackward0")
+@op(dtype=rules.unchanged, expose="none", heavy=True, imaging=True, grad_name="ViewBackward0")
 def einsum(equation: str, operands: Arrays) -> Array:
     """A sum of products in Einstein's notation."""
     left, arrow, right = equation.replace(" ", "").partition("->")

@@ -31,7 +31,8 @@ from .watching import watch
 # A heavy op on host data that is not a weight stays on the host up to this many elements in all.
 SMALL_HEAVY_OP = 1024
 _MAX_HOST_PLANS = 1024
-_IMAGE_CHANNELS = 4
+# Enough for the planes that transforms add, such as a mask, or one for each sector of hue.
+_IMAGE_CHANNELS = 6
 
 _ATOMS = {int, bool, str, type(None), dtypes.dtype}
 _TENSOR_SLOTS = {kind: (TensorSlot(kind, False), TensorSlot(kind, True)) for kind in dtypes.BY_NAME.values()}
