@@ -79,7 +79,11 @@ class Program:
         recipes = [(instruction.kernel.recipe.key, instruction.sources) for instruction in code]
         key = (recipes, self.outputs, self._order, len(pairs)) if all(name for name, _ in recipes) else None
         # Which inputs are split is not in the key, so a spread program is found on disk by its text alone.
-        self._executable = executable(None if placement else key, lower)
+        self._executable = executable(
+            None if placement else key,
+            lower,
+            recomputes=any(instruction.kernel.name == "checkpoint_backward" for instruction in code),
+        )
         self.bytes_needed = memory.bytes_needed(self._executable)
         self._layouts = placement and self._executable.input_shardings[0]
 
