@@ -49,10 +49,10 @@ def _flops(jaxpr: core.Jaxpr) -> float:
         split = len(jaxpr.constvars)
         return core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, list(values[:split])))(*values[split:])
 
-    types = [variable.aval for variable in (*jaxpr.constvars, *jaxpr.invars)]
+    types: list[Any] = [variable.aval for variable in (*jaxpr.constvars, *jaxpr.invars)]
     lowered = jax.jit(evaluate).lower(*[jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in types])
     # Some backends analyse only compiled programs.
-    analysis = lowered.cost_analysis() or lowered.compile().cost_analysis()
+    analysis: Any = lowered.cost_analysis() or lowered.compile().cost_analysis()
     once = max(analysis.get("flops", 0), 0) + max(analysis.get("transcendentals", 0), 0)
     return float(once + _repeats(jaxpr))
 

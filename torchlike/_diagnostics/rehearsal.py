@@ -88,7 +88,9 @@ def _stand_in(tensor: Tensor, trainable: bool) -> Tensor:
 @contextlib.contextmanager
 def _on_stand_ins(model: Module, train_everything: bool) -> Iterator[dict[Tensor, Tensor]]:
     """Give each module copies of its tables, filled with stand-ins, and yield the stand-in of each tensor."""
-    twins = {p: _stand_in(p, p.requires_grad or (train_everything and can_train(p))) for p in model.parameters()}
+    twins: dict[Tensor, Tensor] = {
+        p: _stand_in(p, p.requires_grad or (train_everything and can_train(p))) for p in model.parameters()
+    }
 
     def replaced(item: Any) -> Any:
         if isinstance(item, Tensor):
@@ -196,9 +198,10 @@ def rehearse(
     with inference_mode(False), enable_grad(), _on_a_log() as tape, _on_stand_ins(model, train_everything) as twins:
         cells = {parameter: twin._storage.pinned().cell for parameter, twin in twins.items()}
         # A graph's outputs are the values that are still held when it is made.
-        _held, *observed = _step(model, arguments, loss or _any_loss, twins)
+        _held, shapes, passed_through, learning = _step(model, arguments, loss or _any_loss, twins)
         graph = Graph(tape.log, (), None)
         # Nothing is donated, so that every array is counted once.
         graph.dead = frozenset()
     inputs = set(map(id, graph.inputs))
-    return Rehearsal(graph, *observed, {tensor for tensor, cell in cells.items() if id(cell) in inputs})
+    used = {tensor for tensor, cell in cells.items() if id(cell) in inputs}
+    return Rehearsal(graph, shapes, passed_through, learning, used)

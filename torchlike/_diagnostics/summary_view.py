@@ -79,7 +79,7 @@ class Summary:
         return [row for row in self.rows if row.depth <= self.depth]
 
     def _costs(self) -> list[tuple[tuple[str, ...], float]]:
-        lines = []
+        lines: list[tuple[tuple[str, ...], float]] = []
         for label, field, written in (
             ("trainable parameters", "trainable_parameters", "{:,}".format),
             ("FLOPs", "flops", lambda count: _scaled(count, 1000, ("FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"))),

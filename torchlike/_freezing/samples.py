@@ -47,7 +47,8 @@ def _checked_leaves(tree: Any, what: str) -> list[Any]:
     return leaves
 
 
-def _bytes_of(array: np.ndarray) -> np.ndarray:
+def bytes_of(array: np.ndarray) -> Any:
+    """The contents as a flat array of bytes."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
@@ -79,7 +80,7 @@ class Batch:
                 form.append((leaf.dtype, leaf.device, None, *leaf.shape[1:]))
             else:
                 shared.add((at, leaf.shape))
-                self._common.update(_bytes_of(array_of(leaf)))
+                self._common.update(bytes_of(array_of(leaf)))
                 form.append((leaf.dtype, leaf.device, *leaf.shape))
         # All that must be alike for two calls to differ only in their samples.
         self.form = tuple(form)
@@ -88,7 +89,7 @@ class Batch:
         """A digest of each sample, with all that the samples share."""
         digests = [self._common.copy() for _ in range(self.size)]
         for array in self._samples.values():
-            for digest, row in zip(digests, _bytes_of(array).reshape(self.size, array[0].nbytes), strict=True):
+            for digest, row in zip(digests, bytes_of(array).reshape(self.size, array[0].nbytes), strict=True):
                 digest.update(row)
         return [digest.digest() for digest in digests]
 

@@ -12,6 +12,7 @@ import numpy as np
 from .._engine.tape import read
 from .._tensor.tensor import Tensor
 from ..nn.modules.module import Module
+from .samples import bytes_of
 
 # A module's path, and the name of one of its members.
 Key = tuple[str, str]
@@ -61,7 +62,7 @@ class Snapshot:
         self._tensors.append((tensor, contents, tensor._requires_grad))
 
     def _all_objects(self) -> list[Any]:
-        tables = map(dict.values, (*map(vars, self._modules), *self._tables))
+        tables = [table.values() for table in (*map(vars, self._modules), *self._tables)]
         return [*itertools.chain(*tables, *self._lists), *map(type, self._modules)]
 
     def is_current(self) -> bool:
@@ -96,4 +97,4 @@ def _same(first: Any, second: Any) -> bool:
         return False
     if first[1:] != second[1:] or first[0].aval is not second[0].aval:
         return False
-    return np.array_equal(*(read(contents[0]).reshape(-1).view(np.uint8) for contents in (first, second)))
+    return np.array_equal(bytes_of(read(first[0])), bytes_of(read(second[0])))
