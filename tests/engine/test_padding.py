@@ -177,7 +177,7 @@ def covers():
     return [cover.tops for one in history._histories.values() for cover in one.covers]
 
 
-@pytest.mark.parametrize("order", [sorted, lambda lengths: lengths])
+@pytest.mark.parametrize("order", [sorted, list])
 def test_sixty_lengths_and_short_batches_need_few_programs(order):
     lengths = order(random.Random(0).sample(range(8, 129), 60))
     before = torch.stats()["compiles"]
@@ -199,13 +199,18 @@ def test_models_of_other_widths_are_not_padded():
     assert covers() == []
 
 
-def test_restored_histories_make_the_same_choices():
-    sizes = [(4, length) for length in (9, 12, 14, 9, 11, 12)]
-    losses_of(sizes[:3])
-    saved = json.dumps(history.histories())
-    want = losses_of(sizes[3:]), json.dumps(history.histories())
-    history.restore_histories(json.loads(saved))
-    assert (losses_of(sizes[3:]), json.dumps(history.histories())) == want
+def test_a_resumed_job_pads_as_the_unbroken_one_did(tmp_path):
+    sizes = [(4, length) for length in (9, 12, 14, 11, 9, 13)]
+    model = nn.Sequential(nn.Embedding(9, 3), nn.Linear(3, 1))
+    checkpoints = torch.Checkpointer(tmp_path, model=model)
+    losses_of(sizes[:3], model)
+    checkpoints.save()
+    checkpoints.wait()
+    want = losses_of(sizes[3:], model), json.dumps(history.histories())
+    history._histories.clear()
+    checkpoints.restore()
+    assert (losses_of(sizes[3:], model), json.dumps(history.histories())) == want
+    assert covers() == [(16,)]
 
 
 def test_a_growing_cache_stays_on_the_device(monkeypatch):

@@ -1,0 +1,51 @@
+"""Count the compiles of jobs whose sizes keep changing, and time them.
+
+Usage: python -m torchlike changing_sizes.py (lengths | generate). `generate` also runs on PyTorch itself.
+"""
+
+import json
+import random
+import sys
+import time
+
+import torch
+from torch import nn
+
+
+def compiles() -> int:
+    return torch.stats()["compiles"] if hasattr(torch, "stats") else 0
+
+
+def lengths() -> dict[str, object]:
+    """A transformer trained over 60 lengths between 8 and 128, with a short last batch."""
+    layers = nn.TransformerEncoder(nn.TransformerEncoderLayer(64, 4, 128, batch_first=True), 2)
+    embed, head = nn.Embedding(100, 64), nn.Linear(64, 100)
+    optimizer = torch.optim.AdamW(nn.ModuleList([embed, layers, head]).parameters())
+    for at, length in enumerate(random.Random(0).sample(range(8, 129), 60)):
+        ids = torch.randint(100, (5 if at == 59 else 16, length))
+        logits = head(layers(embed(ids), src_key_padding_mask=ids == 0))
+        loss = nn.functional.cross_entropy(logits[:, :-1].flatten(0, 1), ids[:, 1:].flatten())
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        last = loss.item()
+    return {"loss": last}
+
+
+def generate() -> dict[str, object]:
+    """100 greedy tokens from GPT-2."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    name = "openai-community/gpt2"
+    model, tokenizer = AutoModelForCausalLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
+    prompt = tokenizer("The history of the bicycle begins", return_tensors="pt")
+    start = time.perf_counter()
+    tokens = model.generate(**prompt, max_new_tokens=100, min_new_tokens=100, do_sample=False)[0].tolist()
+    return {"generate_s": round(time.perf_counter() - start, 2), "tokens": tokens}
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    started = time.perf_counter()
+    result = {"lengths": lengths, "generate": generate}[sys.argv[1]]()
+    print(json.dumps({"compiles": compiles(), "seconds": round(time.perf_counter() - started, 1), **result}))
