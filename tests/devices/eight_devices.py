@@ -114,7 +114,7 @@ CASES = {
     "mlp": lambda: train(mlp, (20, 3)),
     "early read": lambda: train(mlp, read_early=True),
     "convnet": lambda: train(convnet, (13,)),
-    "reader": lambda: train(reader),
+    "reader": lambda: train(reader, (12,)),
 }
 # Compiling is slow, so each of the later cases runs under one strategy only.
 PLAN = {"one": list(CASES), "data": ["mlp", "reader"], "fsdp": ["mlp", "early read", "convnet"]}
