@@ -100,6 +100,7 @@ def train(build, odd_sizes=(), read_early=False):
             "donated": weight.is_deleted(),
         },
         "flops": executable.cost_analysis()["flops"],
+        "scratch": executable.memory_analysis().temp_size_in_bytes,
         "exchanged": exchanged(executable),
         "trainable": sum(weight.numel() for weight in trainable),
         "bytes": list(map(bytes_on_one_device, (model.parameters(), momenta, [weight.grad for weight in trainable]))),

@@ -15,6 +15,8 @@ from . import disk
 COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_copy_insertion_use_region_analysis": True}
 # On the CPU, XLA drops barriers early, and then merges what `jax.checkpoint` repeats with the forward pass again.
 _KEEP_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+# It would also gather all the parts of split weights at the start, and hold every gradient whole until the end.
+_LAYER_BY_LAYER = {"xla_disable_hlo_passes": "cse_barrier_expander,cpu-all-reduce-combiner"}
 
 
 def _loaded(name: str | None) -> Any:
@@ -34,12 +36,14 @@ def _store(name: str, compiled: Any) -> None:
         disk.store(name, (*serialize_executable.serialize(compiled), ids))
 
 
-def executable(key: Any, lower: Callable[[], Any], recomputes: bool = False) -> Any:
+def executable(key: Any, lower: Callable[[], Any], recomputes: bool = False, gathers: bool = False) -> Any:
     """What `lower().compile()` gives. A `key` that determines the program lets a later process skip `lower` too.
 
     Executables are stored under the text of their program, so one outlives a change of torchlike that leaves it alone.
     """
-    options = COMPILER_OPTIONS | (_KEEP_BARRIERS if recomputes and jax.default_backend() == "cpu" else {})
+    options = COMPILER_OPTIONS
+    if (recomputes or gathers) and jax.default_backend() == "cpu":
+        options = options | (_LAYER_BY_LAYER if gathers else _KEEP_BARRIERS)
     # Processes that share a job must all compile alike, and may not share a disk.
     if disk.cache.folder is None or jax.process_count() > 1:
         return lower().compile(options)

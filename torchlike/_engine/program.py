@@ -83,6 +83,7 @@ class Program:
             None if placement else key,
             lower,
             recomputes=any(instruction.kernel.name == "checkpoint_backward" for instruction in code),
+            gathers=placement is not None and placement.strategy == "fsdp",
         )
         self.bytes_needed = memory.bytes_needed(self._executable)
         self._layouts = placement and self._executable.input_shardings[0]
