@@ -6,10 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import torchlike as torch
 from torchlike._engine import disk
+from torchlike._engine.kernel import Kernel
+from torchlike._engine.tape import current, read
+from torchlike._engine.value import constant
 
 SCRIPT = """
 import json, sys
@@ -87,3 +91,10 @@ def test_an_unusable_folder_gets_a_warning(folder, problem):
     with pytest.warns(UserWarning, match=problem):
         assert disk.remembered("key", lambda: 5) == 5
     assert [path.name for path in folder.iterdir()] == ["file"]
+
+
+def test_programs_that_ignore_different_inputs_are_kept_apart():
+    inputs = [constant(np.float32([number])) for number in (1, 5)]
+    for at, expected in enumerate((2, 6)):
+        kernel = Kernel("successor", lambda *arrays, at=at: [arrays[at] + 1], [value.aval for value in inputs])
+        assert read(current.tape.record(kernel, inputs)[0]) == [expected]

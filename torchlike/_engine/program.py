@@ -73,7 +73,8 @@ class Program:
             return [*results, jax.lax.with_sharding_constraint(token, whole()) if placement else token]
 
         def lower() -> Any:
-            lowered = jax.jit(step, donate_argnums=range(len(pairs)), keep_unused=bool(placement)).lower(*types)
+            # The text names the program on disk, so it must show the unused arguments too.
+            lowered = jax.jit(step, donate_argnums=range(len(pairs)), keep_unused=True).lower(*types)
             return narrowed(lowered) if placement else lowered
 
         recipes = [(instruction.kernel.recipe.key, instruction.sources) for instruction in code]
