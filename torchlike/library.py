@@ -28,8 +28,9 @@ class _Call(Function):
     def forward(ctx: Any, call: SimpleNamespace, *leaves: Any) -> tuple[Any, ...]:  # type: ignore[override]
         ctx.call, inputs = call, call.inputs.unflatten(leaves)
         output = call.op._body_for(leaves)(*inputs, **call.keywords)
-        ctx.needs_input_grad, flat_needs = call.inputs.unflatten(ctx.needs_input_grad[1:]), ctx.needs_input_grad
-        call.needs, call.flat_needs = ctx.needs_input_grad, flat_needs
+        # The user's functions see one flag per argument, and the engine one per leaf.
+        call.flat_needs = ctx.needs_input_grad
+        ctx.needs_input_grad = call.needs = call.inputs.unflatten(call.flat_needs[1:])
         if call.op._setup_context is not None:
             keywords = {"keyword_only_inputs": call.keywords} if call.keywords else {}
             call.op._setup_context(ctx=ctx, inputs=inputs, output=output, **keywords)
@@ -60,7 +61,8 @@ class CustomOpDef:
     def __init__(self, name: str, fn: Body, device_types: Iterable[str] | None) -> None:
         functools.update_wrapper(self, fn)
         self._qualname, self._signature = name, inspect.signature(fn)
-        self._bodies: dict[str | None, Body] = dict.fromkeys(device_types or [None], fn)
+        self._bodies: dict[str | None, Body] = {None: fn} if device_types is None else {}
+        self._bodies.update(dict.fromkeys(device_types or (), fn))
         self._backward: Body | None = None
         self._setup_context: Body | None = None
         self.default = self

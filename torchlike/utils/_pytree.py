@@ -12,7 +12,8 @@ from .._missing import missing_from as _missing_from
 
 __getattr__ = _missing_from(__name__)
 
-PyTree = Context = Any
+PyTree = Any
+Context = Any
 IsLeaf = Callable[[Any], bool] | None
 
 
