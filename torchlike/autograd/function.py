@@ -31,9 +31,9 @@ class FunctionCtx(Node):
     _result_is_tensor: list[bool]
     _to_save: tuple[Tensor | None, ...] = ()
     # Each tensor, and which of our outputs it is. Outputs are kept without history, which would make a cycle.
-    _saved: list[tuple[Tensor | None, int | None]] | None = None
+    _saved: Sequence[tuple[Tensor | None, int | None]] | None = None
     _to_save_for_forward: tuple[Tensor | None, ...] = ()
-    _saved_for_forward: list[tuple[Tensor | None, int | None]]
+    _saved_for_forward: Sequence[tuple[Tensor | None, int | None]]
     _guards: Sequence[Guard] = ()
     _dirty: tuple[Tensor, ...] = ()
     _constant: tuple[Tensor, ...] = ()
