@@ -350,6 +350,8 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path):
         assert contents(model.state_dict()) == before
 
 
+# Orbax closes its event loop while the other failed writes are still reporting to it.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_full_disk_is_named_and_keeps_the_earlier_checkpoint(tmp_path):
     checkpoints = torch.Checkpointer(tmp_path, keep=1, model=(model := nn.Linear(256, 256)))
     checkpoints.save(step=1), checkpoints.wait()

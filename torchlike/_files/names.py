@@ -43,7 +43,7 @@ def stored_name(obj: Any) -> Name | None:
         return "torch", repr(obj).removeprefix("torch.")
     if not isinstance(obj, type | FunctionType):
         return None
-    if obj is Size or obj is device:
+    if obj in (Size, device):
         return "torch", obj.__name__
     package, *parts = str(obj.__module__).split(".")
     if package != _PACKAGE:
