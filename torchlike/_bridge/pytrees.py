@@ -14,6 +14,7 @@ from .._transforms.trees import children_of
 Tree = dict[str, Any]
 
 
+@jax.tree_util.register_pytree_node_class
 class Record(dict[str, Any]):
     """Stands for a dataclass or a dict subclass among the outputs. Its fields are both items and attributes."""
 
@@ -22,10 +23,12 @@ class Record(dict[str, Any]):
             raise AttributeError(f"These outputs have no '{name}', only {list(self)}")
         return self[name]
 
+    def tree_flatten(self) -> tuple[Any, tuple[str, ...]]:
+        return self.values(), tuple(self)
 
-jax.tree_util.register_pytree_node(
-    Record, lambda record: (record.values(), tuple(record)), lambda names, items: Record(zip(names, items, strict=True))
-)
+    @classmethod
+    def tree_unflatten(cls, names: tuple[str, ...], items: Any) -> Record:
+        return cls(zip(names, items, strict=True))
 
 
 def as_pytree(output: Any, arrays: Iterator[Any]) -> Any:

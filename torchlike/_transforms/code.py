@@ -44,7 +44,7 @@ class Code(NamedTuple):
         return evaluation.run(list(instructions(self.structure)), self.inputs, self.outputs)
 
 
-class _SparseNode(KernelNode):
+class SparseNode(KernelNode):
     """An input that leads only to unused outputs gets None, not zeros. `_reach` has a bit per input for each output."""
 
     __slots__ = ("_reach",)
@@ -71,8 +71,8 @@ def history_for(
     if not any(reach):
         return [None] * len(reach)
     rule = derivative(kernel, mask_of(edges))
-    node = link(node_type(name, _SparseNode), rule, edges, place, inputs, numbers)
-    assert isinstance(node, _SparseNode)
+    node = link(node_type(name, SparseNode), rule, edges, place, inputs, numbers)
+    assert isinstance(node, SparseNode)
     node._reach = reach
     current.tape.has_history = True
     return [(node, at) if bits and rule.floats[at] else None for at, bits in enumerate(reach)]

@@ -24,7 +24,7 @@ from .._tensor.inplace import filled_on_device
 from .._tensor.tensor import Tensor, aval_like, value_of
 from ..autograd._walk import Walk
 from ..autograd.grad_mode import no_grad
-from .code import Code
+from .code import Code, SparseNode
 from .python_backward import with_pullback
 from .staging import Argument, Call, Staging
 
@@ -59,6 +59,12 @@ def _joiner(aval: Aval) -> Kernel:
 
 def _key(edge: Edge) -> Any:
     return edge if type(edge) is tuple else id(edge)
+
+
+def _reach_through(tangents: Sequence[_Tangent | None], chosen: int) -> int:
+    """The inputs behind those of the tangents whose bit is set."""
+    behind = [tangent.reach for at, tangent in enumerate(tangents) if tangent is not None and chosen >> at & 1]
+    return functools.reduce(int.__or__, behind, 0)
 
 
 def runs_python(node: Node) -> bool:
@@ -169,8 +175,9 @@ class _Folder:
             for at, saved in zip(node._derivative.needs, node._saved, strict=True):
                 values[at] = saved
         tangents = list(map(self._tangent, node._edges, values))
-        reach = functools.reduce(int.__or__, [tangent.reach for tangent in tangents if tangent is not None], 0)
-        if not reach:
+        sources = node._reach if isinstance(node, SparseNode) else [-1] * len(node._outputs)
+        reach = [_reach_through(tangents, bits) for bits in sources]
+        if not any(reach):
             return
         if isinstance(node, KernelNode) and not runs_python(node):
             kernel = node._derivative.kernel
@@ -179,7 +186,8 @@ class _Folder:
             results = self._python_node(node, tangents)
         for at, cell in enumerate(results):
             value = None if call is None else call.outputs[at]
-            self._tangents[node, at] = _Tangent(cell, value, reach)
+            if reach[at]:
+                self._tangents[node, at] = _Tangent(cell, value, reach[at])
             if value is not None:
                 self._cells[value] = cell, True
 

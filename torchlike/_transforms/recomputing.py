@@ -20,6 +20,15 @@ from .staging import Staging
 from .trees import leaves_of, map_leaves
 
 
+@jax.custom_jvp
+def _finished_together(arrays: list[Any]) -> list[Any]:
+    """The identity. Without it, XLA puts off the weights' gradients, and keeps every block's activations for them."""
+    return arrays
+
+
+_finished_together.defjvp(lambda primals, tangents: (primals[0], jax.lax.optimization_barrier(tangents[0])))
+
+
 @functools.lru_cache(CACHED_CODES)
 def _checkpointed(code: Code, mask: Mask) -> Kernel:
     count = len(code.inputs)
@@ -29,9 +38,7 @@ def _checkpointed(code: Code, mask: Mask) -> Kernel:
         return code.run(arrays, numbers)
 
     def run(*arguments: Any) -> list[Any]:
-        # In reverse, this barrier has all gradients finished together. XLA would put off those of the weights until
-        # the end, and keep every block's activations for them.
-        tied = iter(jax.lax.optimization_barrier(list(itertools.compress(arguments, mask))))
+        tied = iter(_finished_together(list(itertools.compress(arguments, mask))))
         arrays = [next(tied) if trainable else x for x, trainable in zip(arguments[:count], mask, strict=True)]
         return block(arrays, arguments[count:])
 

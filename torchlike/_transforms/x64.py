@@ -84,7 +84,7 @@ class _Replay:
         values.update(zip(jaxpr.invars, arrays, strict=True))
 
         def read(atom: Any) -> Any:
-            return _constant(atom.val, atom.aval.dtype) if isinstance(atom, core.Literal) else values[atom]
+            return values[atom] if isinstance(atom, core.Var) else _constant(atom.val, atom.aval.dtype)
 
         for equation in jaxpr.eqns:
             operands = map(read, equation.invars)

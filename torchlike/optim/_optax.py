@@ -82,7 +82,8 @@ class _Step:
                     "This transformation cannot follow a change in which parameters are trained: make a new optimizer."
                 )
         pairs = zip(leaves, models, strict=True)
-        state = structure.unflatten([jax.random.wrap_key_data(x, dtype=m.dtype) if is_key(m) else x for x, m in pairs])
+        arrays = [jax.random.wrap_key_data(x, dtype=model.dtype) if is_key(model) else x for x, model in pairs]
+        state = jax.tree.unflatten(structure, arrays)
         updates, state = self._tx.update(self._tree(gradients), state, self._tree(params), **extras)
         order = [at for at in jax.tree.leaves(self._positions) if at in self._active]
         steps = dict(zip(order, jax.tree.leaves(updates), strict=True))
