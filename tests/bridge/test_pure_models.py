@@ -148,7 +148,7 @@ def test_forward_over_reverse():
         return (x.flip(0).detach() * x.view(2, 2).t().reshape(4) ** 3).softmax(0)[0]
 
     apply = torch.as_pure(layer(forward)).apply
-    want = pytorch.func.hessian(layer(forward, pytorch))(pytorch.tensor(normal(4)))
+    want = pytorch.autograd.functional.hessian(layer(forward, pytorch), pytorch.tensor(normal(4)))
     np.testing.assert_allclose(jax.jit(jax.hessian(lambda x: apply({}, {}, x)[0]))(normal(4)), want, atol=1e-5)
 
 

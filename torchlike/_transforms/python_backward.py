@@ -38,7 +38,7 @@ def with_pullback(
 
     @jax.custom_vjp
     def function(arrays: Any, saved: Any, numbers: Any) -> list[Any]:
-        # Any values will do, if they vary with the inputs. Otherwise `jax.vmap` would sum the cotangents over its batch.
+        # Any values will do, if they vary with the inputs. Otherwise `jax.vmap` would sum the cotangents of a batch.
         anything = sum(x.reshape(-1)[:1].any() for x in (*arrays, *saved))
         return [jnp.full(aval.shape, anything > 0, aval.dtype) for aval in outputs]
 
