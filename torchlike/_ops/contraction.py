@@ -31,7 +31,8 @@ def _contract(operands: Sequence[Any], terms: Sequence[Sequence[Label]], output:
         arguments.append([numbers.setdefault(label, len(numbers)) for label in term])
     arguments.append([numbers[label] for label in output])
     if on_host():
-        return np.einsum(*arguments, optimize=len(operands) > 2).astype(dtype)
+        # Planning costs more than a small product does, and without it a large one is not given to BLAS.
+        return np.einsum(*arguments, optimize=len(operands) > 2 or operands[0].size > 4096).astype(dtype)
     return jnp.einsum(*arguments, precision=matmul_precision())
 
 
