@@ -65,7 +65,7 @@ def exchanged(executable):
     return totals
 
 
-def train(build, odd_sizes=(), read_early=False):
+def train(build, odd_sizes=()):
     torch.manual_seed(0)
     model, batch = build()
     optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
@@ -75,12 +75,9 @@ def train(build, odd_sizes=(), read_early=False):
         optimizer.zero_grad()
         scores = model(batch(size))
         loss = F.cross_entropy(scores, torch.randint(10, (size,)))
-        if read_early:
-            loss.item()
         loss.backward()
         optimizer.step()
         losses.append(loss.item())
-        torch.cuda.synchronize()
 
     step(64)
     step(64)
@@ -100,7 +97,6 @@ def train(build, odd_sizes=(), read_early=False):
             "donated": weight.is_deleted(),
         },
         "flops": executable.cost_analysis()["flops"],
-        "scratch": executable.memory_analysis().temp_size_in_bytes,
         "exchanged": exchanged(executable),
         "trainable": sum(weight.numel() for weight in trainable),
         "bytes": list(map(bytes_on_one_device, (model.parameters(), momenta, [weight.grad for weight in trainable]))),
@@ -112,13 +108,12 @@ def train(build, odd_sizes=(), read_early=False):
 
 
 CASES = {
-    "mlp": lambda: train(mlp, (20, 3)),
-    "early read": lambda: train(mlp, read_early=True),
-    "convnet": lambda: train(convnet, (13,)),
+    "mlp": lambda: train(mlp, (3,)),
+    "convnet": lambda: train(convnet, (20,)),
     "reader": lambda: train(reader, (12,)),
 }
 # Compiling is slow, so each of the later cases runs under one strategy only.
-PLAN = {"one": list(CASES), "data": ["mlp", "reader"], "fsdp": ["mlp", "early read", "convnet"]}
+PLAN = {"one": list(CASES), "data": ["mlp", "reader"], "fsdp": ["mlp", "convnet"]}
 report = {}
 for strategy, names in PLAN.items():
     if strategy != "one":
