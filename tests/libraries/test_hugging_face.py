@@ -44,10 +44,12 @@ def compare(suite, folder, cases=()):
             compiles, executions = got.pop("work")
             # T5 looks up its frozen embedding twice, which is taken for a loop of inference and cut.
             assert compiles == 0 and executions <= (2 if case == "t5" else 1), case
-            np.testing.assert_allclose(want["reloaded"], got["logits"], rtol=1e-3, atol=1e-3, err_msg=case)
+            np.testing.assert_allclose(want["reloaded"], got["logits"], rtol=0, atol=1e-3, err_msg=case)
+            # The loss ignores a shift common to all logits, so Adam turns rounding into a drift in that direction.
+            for seen in (got, want):
+                seen["logits"] -= np.mean(seen["logits"], axis=1, keepdims=True)
         for name, values in got.items():
-            tolerance = 1e-3 if name == "logits" else 0
-            np.testing.assert_allclose(values, want[name], rtol=tolerance, atol=1e-3, err_msg=f"{case}: {name}")
+            np.testing.assert_allclose(values, want[name], rtol=0, atol=1e-3, err_msg=f"{case}: {name}")
         assert len(set(got["losses"])) > len(got["losses"]) // 2, f"{case} did not train"
 
 
