@@ -14,6 +14,7 @@ from . import memory, stepwise
 from .cache import Entry, entry_for, program_for
 from .graph import Graph
 from .lockstep import fetch
+from .padding.history import Sizes
 from .padding.stored import unpadded
 from .placement import is_spreading, placement_of
 from .program import Program
@@ -110,11 +111,24 @@ def prepare(graph: Graph, on_host: bool = False) -> Callable[[], None]:
     if on_host or _forked or _suits_host(graph):
         return _compute_on_host(graph)
     entry = entry_for(graph)
-    rewritten = entry.sizes and not is_spreading() and entry.sizes.padded(graph)
-    if not rewritten:
-        return _prepare_program(graph, entry)
-    rewrite, padded = rewritten
-    run = _prepare_program(padded, entry_for(padded, padded=True))
+    if entry.sizes is not None and not is_spreading() and (commit := _prepare_padded(graph, entry.sizes)):
+        return commit
+    return _prepare_run(graph, _program(graph, entry))
+
+
+def _prepare_padded(graph: Graph, sizes: Sizes) -> Callable[[], None] | None:
+    """None if the graph is to run exactly. Padding is only a shortcut, so no fault in it may fail a valid graph."""
+    try:
+        if (rewritten := sizes.padded(graph)) is None:
+            return None
+        rewrite, padded = rewritten
+        program = _program(padded, entry_for(padded, padded=True))
+    except Exception as error:
+        if isinstance(error, Warning) or memory.is_exhaustion(error):
+            raise
+        sizes.give_up(error)
+        return None
+    run = _prepare_run(padded, program)
 
     def commit() -> None:
         run()
@@ -123,13 +137,16 @@ def prepare(graph: Graph, on_host: bool = False) -> Callable[[], None]:
     return commit
 
 
-def _prepare_program(graph: Graph, entry: Entry) -> Callable[[], None]:
+def _program(graph: Graph, entry: Entry) -> Program | None:
+    with jax.enable_x64(True):
+        return program_for(graph, entry, placement_of(graph))
+
+
+def _prepare_run(graph: Graph, program: Program | None) -> Callable[[], None]:
     for cell in graph.inputs:
         cell.data = unpadded(cell.data)
     with jax.enable_x64(True):
-        placement = placement_of(graph)
-        program = program_for(graph, entry, placement)
-        if placement is None:
+        if program is None or program.placement is None:
             _upload(graph)
         if program is None:
             stepwise.compile_kernels(graph)

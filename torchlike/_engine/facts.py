@@ -43,11 +43,16 @@ class _General(NamedTuple):
         return values if within and at_values(*values) == tuple(sizes) else None
 
     def has_coincidence(self, sizes: Sequence[int]) -> bool:
-        """Whether sizes with different formulas are equal. An op may then take a path that its symbolic form did not."""
+        """Whether sizes with different formulas are equal. An op may then branch as its symbolic form did not."""
         return len(set(sizes)) < len(set(self.formulas))
 
 
 _general: dict[str, deque[_General]] = {}
+
+
+def forget_general_facts() -> None:
+    """Deduce nothing more from the symbolic kernels so far, since one of them disagrees with its concrete form."""
+    _general.clear()
 
 
 def _at(fact: Any, values: Sequence[int]) -> Any:

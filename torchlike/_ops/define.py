@@ -24,6 +24,7 @@ from typing import Any, Literal, TypeAlias
 
 from .._engine import disk
 from .._engine.location import PACKAGE_FOLDER
+from .._engine.tape import current
 from . import rules
 from .dtypes import Settings
 
@@ -168,6 +169,9 @@ def op(**options: Any) -> Callable[[Callable[..., Any]], Op]:
 def configure(**settings: Any) -> None:
     """Change `Settings`, and forget every plan that was made under the old ones."""
     if any(getattr(Settings, name) != value for name, value in settings.items()):
+        # A kernel whose types came from the disk is traced late, and must not see the new settings then.
+        for kernel in {step[0] for step in current.tape.steps}:
+            kernel.trace()
         for name, value in settings.items():
             setattr(Settings, name, value)
         for defined in OPS:

@@ -151,7 +151,8 @@ def matrix_power(input: Array, n: int) -> Array:
     if n <= 1:
         return input if n else jnp.broadcast_to(jnp.eye(input.shape[-1], dtype=input.dtype), input.shape)
     even = matrix_power(product(input, input), n // 2)
-    return product(even, input) if n % 2 else even
+    # Unlike a test of truth, a comparison refuses a symbolic `n`.
+    return product(even, input) if n % 2 > 0 else even
 
 
 @op(dtype=_full_precision, host=False, grad_name="LinalgMatrixExpBackward0")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from jax.export import is_symbolic_dim
+
 from .define import Array, Raw, op
 from .windows import padded
 from .xp import xp
@@ -14,7 +16,7 @@ _NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 def _widths(input: Any, pad: Sequence[int]) -> list[tuple[int, int]]:
     """The widths before and after every dimension, in order."""
-    if not isinstance(pad, tuple) or any(type(width) is not int for width in pad):
+    if not isinstance(pad, tuple) or any(type(width) is not int and not is_symbolic_dim(width) for width in pad):
         raise TypeError(f"pad(): argument 'pad' must be tuple of ints, not {pad!r}")
     if len(pad) % 2:
         raise RuntimeError("Padding length must be divisible by 2")

@@ -16,6 +16,7 @@ from .._engine.facts import fact_about
 from .._engine.kernel import Kernel
 from .._engine.location import PACKAGE_FOLDER
 from .._engine.memory import out_of_memory
+from .._engine.padding.formulas import Refusal
 from .._engine.recipe import PLAIN_TYPES, Recipe
 from .._engine.value import Aval
 from . import dtypes
@@ -176,9 +177,14 @@ class Plan:
         return self.kernels.setdefault(avals, kernel)
 
     def _recipe(self, kind: str, make: Callable[[Plan, Any], Kernel], avals: tuple[Aval, ...]) -> Recipe:
-        op = self.op
-        label = op.label and op.label + kind + self._settings
-        return Recipe(label, lambda template, avals: make(Plan(op, template), avals), self.template, avals)
+        op, settings = self.op, self._settings
+
+        def build(template: list[Any], avals: tuple[Aval, ...]) -> Kernel:
+            if settings != disk.cache.settings:
+                raise Refusal("a global setting has changed since it was called")
+            return make(Plan(op, template), avals)
+
+        return Recipe(op.label and op.label + kind + settings, build, self.template, avals)
 
     def _conditions(self, inputs: Sequence[Any]) -> Sequence[Condition]:
         assert self.op.check is not None

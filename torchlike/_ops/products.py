@@ -164,7 +164,8 @@ def cross(input: Array, other: Array, dim: int | None = None) -> Array:
         raise RuntimeError("no dimension of size 3 in input")
     if input.ndim != other.ndim:
         raise RuntimeError("linalg.cross: inputs must have the same number of dimensions.")
-    dim = axis(input.shape.index(3) if dim is None else dim, input.ndim)
+    # A symbolic size that may be 3 is unequal to 3, but refuses to be ordered against it.
+    dim = next(at for at, size in enumerate(input.shape) if 3 <= size <= 3) if dim is None else axis(dim, input.ndim)
     if not input.shape[dim] == other.shape[dim] == 3:
         raise RuntimeError(
             f"linalg.cross: inputs dimension {dim} must have length 3. Got {input.shape[dim]} and {other.shape[dim]}"

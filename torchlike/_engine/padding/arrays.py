@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.export import is_symbolic_dim
 
-from .formulas import value_of
+from .formulas import Refusal, value_of
 
 # Where an axis has its real elements. It is a row-major block of these sizes, each padded at its own end. Most axes
 # have one. Merging (batch, length) gives two, which lets that reshape move no data.
@@ -83,7 +83,10 @@ class Frame:
 
     def tops(self, shape: Sequence[Any]) -> tuple[int, ...]:
         """The padded form of a shape."""
-        return tuple(map(self.top, shape))
+        tops = tuple(map(self.top, shape))
+        if math.prod(tops) >= 2**31:
+            raise Refusal("its elements are too many to count in 32 bits")
+        return tops
 
     def true(self, size: Any) -> Any:
         """The true value of a size: a Python integer if it is fixed."""

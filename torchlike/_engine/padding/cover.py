@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax.export import is_symbolic_dim
 
+from ..facts import forget_general_facts
 from ..graph import Graph, Instruction, instructions
 from ..kernel import Kernel
 from ..recipe import Recipe
@@ -126,11 +127,14 @@ class _PaddedKernels:
 
 def _explained(kernel: Kernel, columns: Sequence[Column], sizes: Sizes, kernels: _PaddedKernels) -> tuple[str, ...]:
     """A formula for each of a kernel's sizes. Those of its results follow from tracing it with symbolic ones."""
+    if kernel.recipe.family is None:
+        raise Refusal("it has no rule")
     count = len(kernel.recipe.sizes)
     symbolic = kernels.symbolic(kernel, [str(sizes.explain(column)) for column in columns[:count]])
     ranks = [[(len(x.shape), x.dtype) for x in (*one.inputs, *one.outputs)] for one in (kernel, symbolic)]
     found = _kernel_sizes(symbolic)[len(symbolic.recipe.sizes) :]
     if ranks[0] != ranks[1]:
+        forget_general_facts()
         raise Refusal("what it keeps for backward depends on the sizes")
     for column, size in zip(columns[count:], found, strict=True):
         if is_symbolic_dim(size) and varies(column):
@@ -217,8 +221,12 @@ class Rewrite:
     def __init__(self, cover: Cover, graph: Graph) -> None:
         pattern, kernels = cover.pattern, _PaddedKernels(cover.ranges, cover.tops)
         remaining, code = (pattern.formulas[at] for at in pattern.layout), []
+        changing = set()
         for kernel, sources, *_ in instructions(graph.structure):
             formulas = tuple(next(remaining) for _ in _kernel_sizes(kernel))
+            owners = [slot for slot, aval in zip(sources, kernel.inputs, strict=True) for _ in aval.shape]
+            shapes = zip(owners, formulas[len(kernel.recipe.sizes) :], strict=False)
+            changing.update(slot for slot, formula in shapes if not formula.isdigit())
             if all(formula.isdigit() for formula in formulas):
                 code.append((kernel, sources))
             else:
@@ -229,11 +237,10 @@ class Rewrite:
 
         # Taking such an input as it was left spares a trip through the host at every step.
         outputs = list(dict.fromkeys(self._results[slot] for slot in graph.outputs))
-        changing = {~slot for kernel, sources in code if kernel.recipe.label == "padded" for slot in sources}
         structure: list[Any] = []
         cropped: dict[int, int] = {}
         for at, aval in enumerate(self._inputs):
-            if at in changing and aval not in outputs and (grown := _grown_from(aval, outputs)) is not aval:
+            if ~at in changing and aval not in outputs and (grown := _grown_from(aval, outputs)) is not aval:
                 self._inputs[at], cropped[~at] = grown, len(cropped)
                 structure += [_cropper(grown, aval), ~at]
         self._shift = len(cropped)

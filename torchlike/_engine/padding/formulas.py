@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ VARIABLES = ("a", "b", "c", "d")
 _FACTORS = 8
 _ON_INTEGERS = {"floordiv": lambda x, y: x // y, "mod": lambda x, y: x % y, "max": max, "min": min}
 _ON_ARRAYS = {**_ON_INTEGERS, "max": jnp.maximum, "min": jnp.minimum}
+_FORMULA = re.compile(r"(?:floordiv|mod|max|min|[a-d0-9 +*^(),-])+")
 _RANGES: dict[Any, tuple[tuple[int, int], ...]] = {}
 
 
@@ -33,6 +35,9 @@ class Unexplained(Exception):
 @functools.cache
 def calculator(formulas: tuple[str, ...], traced: bool = False) -> Callable[..., tuple[Any, ...]]:
     """A function from the variables to the values of formulas, which are written as JAX prints symbolic sizes."""
+    # Formulas are also read from checkpoints, which must not be able to run code.
+    if not all(map(_FORMULA.fullmatch, formulas)):
+        raise Refusal("its sizes are not formulas")
     body = "".join(f"{formula.replace('^', '**')}, " for formula in formulas)
     parameters = ", ".join(f"{name}=None" for name in VARIABLES)
     return eval(f"lambda {parameters}: ({body})", {"__builtins__": {}, **(_ON_ARRAYS if traced else _ON_INTEGERS)})

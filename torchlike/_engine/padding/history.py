@@ -6,6 +6,7 @@ holds these histories.
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 from collections import deque
@@ -14,6 +15,7 @@ from typing import Any
 
 from .. import disk
 from ..graph import Graph, Instruction, instructions
+from ..kernel import Kernel
 from .cover import Cover, Pattern, Rewrite, first_variables, fit, input_places, sizes_of
 from .formulas import Column, Refusal
 
@@ -88,6 +90,10 @@ class History:
             return _EXACT
         return _EXACT if found is None else found
 
+    def abandon(self, reason: str) -> None:
+        """Pad nothing from now on."""
+        self.choices, self.covers, self.rewrites, self.refusals = {}, [], {}, [reason] * MAX_REFUSALS
+
     def _cheapest(self, sizes: Sequence[int], rare: bool) -> int | None:
         spare = math.inf if rare else SPARE[min(len(self.covers), len(SPARE) - 1)]
         offers = []
@@ -150,15 +156,20 @@ def set_padding(enabled: bool) -> None:
     _enabled = enabled
 
 
+def _family(kernel: Kernel) -> str:
+    """All about a kernel but its sizes. One with no recipe keeps its sizes, even if those around it do not."""
+    # What an op keeps for backward can depend on the sizes.
+    return f"{kernel.recipe.family or kernel}{[(len(aval.shape), aval.dtype.char) for aval in kernel.outputs]}"
+
+
 class Sizes:
     """One structure, as its sizes and a name for the rest."""
 
     def __init__(self, graph: Graph) -> None:
         code = list(instructions(graph.structure))
         self._opaque = tuple(kernel for kernel, *_ in code if kernel.recipe.family is None)
-        # A kernel with no recipe keeps its sizes. The others around it may still change theirs.
-        families = [(kernel.recipe.family or repr(kernel), sources) for kernel, sources, *_ in code]
-        self.name = disk.digest(families)
+        family = functools.cache(_family)
+        self.name = disk.digest([(family(kernel), sources) for kernel, sources, *_ in code])
         self.values = sizes_of(code)
         self.key = hash(self.values)
 
@@ -178,6 +189,12 @@ class Sizes:
             cover, key = history.covers[choice], (choice, self._opaque)
             rewrite = history.rewrites.get(key) or history.rewrites.setdefault(key, Rewrite(cover, graph))
         return rewrite, rewrite.graph(graph, [self.values[at] for at in cover.pattern.places])
+
+    def give_up(self, error: Exception) -> None:
+        """Compile this graph and its like exactly from now on, since making the padded program raised this."""
+        summary = str(error).strip().partition("\n")[0]
+        with _lock:
+            _histories.setdefault(self.name, History()).abandon(f"its padded program could not be made ({summary})")
 
     def obstacle(self) -> str:
         """Why this graph was not padded, as far as is known."""

@@ -70,7 +70,10 @@ def _has_symbols(given: Any) -> bool:
 
 def bound(equation: Any, *arrays: Any, **changes: Any) -> Any:
     """Apply the equation's primitive to other operands, perhaps with other parameters."""
-    return equation.primitive.bind(*arrays, **{**equation.params, **changes})
+    given = equation.params | changes
+    if _has_symbols(list(given.values())):
+        raise Refusal(f"a constant of `{equation.primitive.name}` changes")
+    return equation.primitive.bind(*arrays, **given)
 
 
 def result_shape(equation: Any) -> tuple[Any, ...]:
@@ -134,6 +137,13 @@ def _reshape(frame: Frame, equation: Any, part: Part) -> Part:
     return frame.reshaped(part if order is None else _transposed(part, order), result_shape(equation))
 
 
+@rule("tile")
+def _tile(frame: Frame, equation: Any, part: Part) -> Part:
+    shape = [size for pair in zip(equation.params["reps"], part.shape, strict=True) for size in pair]
+    copies = lax.broadcast_in_dim(frame.compact(part).array, frame.tops(shape), range(1, len(shape), 2))
+    return frame.reshaped(plain(copies, shape), result_shape(equation))
+
+
 def _neutral(name: str, dtype: Any) -> Any:
     """The element that changes no result of the reduction in this primitive's name."""
     if not name.endswith(("max", "min", "logsumexp")):
@@ -185,6 +195,9 @@ def _product(frame: Frame, equation: Any, left: Part, right: Part) -> Part:
 def _convolution(frame: Frame, equation: Any, image: Part, kernel: Part) -> Any:
     given, shape = equation.params, frame.tops(result_shape(equation))
     image_axes, kernel_axes, result_axes = given["dimension_numbers"]
+    for axis, groups in zip(image_axes, ("batch_group_count", "feature_group_count"), strict=False):
+        if given[groups] != 1 and _has_symbols([image.shape[axis], kernel.shape[kernel_axes[0]]]):
+            raise Refusal("the size of its groups changes")
     x = frame.masked(frame.compact(image), image_axes[1:], 0)
     weight = frame.masked(frame.compact(kernel), kernel_axes[1:], 0)
     padding = []
@@ -237,4 +250,3 @@ rule("stack")(_along_fixed(lambda given, part: []))
 rule("unstack")(_along_fixed(lambda given, part: [given["axis"]]))
 rule("sort")(_along_fixed(lambda given, part: [given["dimension"]]))
 rule("top_k")(_along_fixed(lambda given, part: [given.get("axis", -1)]))
-rule("tile")(_along_fixed(lambda given, part: [axis for axis, count in enumerate(given["reps"]) if count != 1]))
