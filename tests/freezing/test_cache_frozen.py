@@ -112,6 +112,25 @@ def test_changes_are_noticed(name):
     assert not torch.equal(trunk(x), before)
 
 
+@pytest.mark.parametrize(
+    ("setting", "change"),
+    [
+        (lambda: [np.float32(1)], lambda module: module.setting.__setitem__(0, np.float32(2))),
+        (lambda: {0: 1.0}, lambda module: module.setting.update({0: 2.0})),
+        (lambda: [torch.ones(())], lambda module: module.setting[0].mul_(2)),
+        (lambda: np.ones(1), lambda module: setattr(module, "setting", np.full(1, 2.0))),
+    ],
+)
+def test_changes_to_other_attributes_are_noticed(setting, change):
+    module, x = Function(lambda self, x: x * float(self.setting[0])), torch.randn(4, 4)
+    module.setting = setting()
+    torch.cache_frozen(module)(x)
+    assert_close(module(x), x)
+    assert module.frozen_cache.hits == 4
+    change(module)
+    assert_close(module(x), x * 2)
+
+
 def test_what_changes_nothing_keeps_the_cache():
     trunk, x = cached_trunk(), torch.randn(4, 4)
     trunk(x).zero_()
@@ -139,7 +158,8 @@ def test_many_inputs_and_outputs():
 
     module = Function(forward)
     plain, _ = copy.deepcopy(module), torch.cache_frozen(module)
-    ids, mask, table = torch.randint(3, (5, 2)), torch.rand(5, 2) > 0.3, torch.randn(3)
+    ids = torch.tensor([[0, 1], [1, 2], [2, 0], [1, 1], [0, 2]])
+    mask, table = torch.rand(5, 2) > 0.3, torch.randn(3)
     for rows, options in [
         (slice(5), {}), ([4, 0, 0], {}), ([1], {}), (slice(0), {}),
         (slice(5), {"power": 2}), (slice(5), {"table": table + 1}), (slice(5), {"mask": ~mask}),

@@ -23,14 +23,14 @@ _TABLES = ("_parameters", "_buffers", "_modules", "_forward_pre_hooks", "_forwar
 
 
 class Snapshot:
-    """A module's tensors, plain attributes, inner hooks and modes. It copies nothing, since values are immutable."""
+    """A module's tensors, attributes, inner hooks and modes. It copies nothing, since values are immutable."""
 
     def __init__(self, root: Module) -> None:
         self.members: dict[Key, Any] = {}
         self.registered: set[Key] = set()
         self.trainable: list[str] = []
         self._tensors: list[tuple[Tensor, _Contents, bool]] = []
-        self._lists: list[list[Any]] = []
+        self._containers: list[Collection[Any]] = []
         named = list(root.named_modules())
         self._modules = [module for _, module in named]
         for path, module in named:
@@ -40,30 +40,32 @@ class Snapshot:
                 for name, tensor in table.items():
                     if tensor is not None:
                         self.registered.add((path, name))
-                        self._add_tensor(path, name, tensor)
+                        self.members[path, name] = self._mark(tensor)
                         if tensor._requires_grad:
                             self.trainable.append(f"{path}.{name}".lstrip("."))
             attributes = vars(module)
             for name in attributes.keys() - _BOOKKEEPING:
                 item = attributes[name]
-                if isinstance(item, Tensor):
-                    self._add_tensor(path, name, item)
-                elif type(item) in _PLAIN or callable(item):
-                    self.members[path, name] = item
-                elif type(item) in (tuple, list) and _PLAIN.issuperset(map(type, item)):
-                    self.members[path, name] = tuple(item)
-                    self._lists.append(item)
+                if isinstance(item, (tuple, list, dict)):
+                    self._containers.append(item.values() if isinstance(item, dict) else item)
+                    self.members[path, name] = tuple(map(self._mark, self._containers[-1]))
+                else:
+                    self.members[path, name] = self._mark(item)
         self.modes = tuple(module.training for module in self._modules)
         self._tables = [getattr(module, table) for module in self._modules for table in _TABLES]
         self._objects = self._all_objects()
 
-    def _add_tensor(self, path: str, name: str, tensor: Tensor) -> None:
-        self.members[path, name] = contents = _Contents((tensor._storage.pinned(), tensor._layout, tensor._offset))
-        self._tensors.append((tensor, contents, tensor._requires_grad))
+    def _mark(self, item: Any) -> Any:
+        """What to compare an item by. An id stays the item's own, because `_objects` keeps the item alive."""
+        if not isinstance(item, Tensor):
+            return item if type(item) in _PLAIN or callable(item) else (type(item), id(item))
+        contents = _Contents((item._storage.pinned(), item._layout, item._offset))
+        self._tensors.append((item, contents, item._requires_grad))
+        return contents
 
     def _all_objects(self) -> list[Any]:
         tables = [table.values() for table in (*map(vars, self._modules), *self._tables)]
-        return [*itertools.chain(*tables, *self._lists), *map(type, self._modules)]
+        return [*itertools.chain(*tables, *self._containers), *map(type, self._modules)]
 
     def is_current(self) -> bool:
         """Whether every object is still in its place, which is far quicker to see than a new snapshot is to take."""
