@@ -279,6 +279,50 @@ def detach_in_forward():
     return score(model(X)), model, None
 
 
+@mistake("cut", FIRST)
+def no_grad_as_a_decorator():
+    @torch.no_grad()  # here
+    def judge(hidden):
+        return model.middle(hidden)
+
+    model = frozen_middle()
+    return score(model.head(judge(model.first(X)))), model, over(model)
+
+
+@mistake("cut", FIRST)
+def one_term_of_the_loss_under_no_grad():
+    model = frozen_middle()
+    hidden = model.first(X)
+    with torch.no_grad():  # here
+        judged = model.middle(hidden)
+    return score(model.head(hidden)) + 0.1 * score(judged), model, over(model)
+
+
+@mistake("cut", FIRST)
+def detached_term_added_in_place():
+    model = frozen_middle()
+    hidden = model.first(X)
+    loss = score(model.head(hidden))
+    loss += score(model.middle(hidden.detach()))  # here
+    return loss, model, over(model)
+
+
+@healthy
+def target_and_weight_from_a_frozen_network():
+    model = frozen_middle()
+    hidden = model.first(X)
+    with torch.no_grad():
+        target = score(model.middle(hidden))
+    return score(score(model.head(hidden)) - target) + target * score(hidden), model, over(model)
+
+
+@mistake("no_history", FIRST + MIDDLE + HEAD)
+def everything_frozen_after_an_unrelated_read():
+    chain()(X).detach().numpy()
+    model = chain().requires_grad_(False)  # here
+    return score(model(torch.tensor(X.tolist()))), model, None
+
+
 @mistake("no_history", FIRST + MIDDLE + HEAD)
 def cut_in_another_model():
     return score(chain()(X).detach()), chain(), None  # here

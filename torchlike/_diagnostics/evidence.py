@@ -34,8 +34,8 @@ class Evidence:
         self.reaches_weights |= other.reaches_weights
 
 
-def evidence_of(loss: Tensor) -> Evidence:
-    """Walk the loss's history, without running or freeing any of it."""
+def history_of(loss: Tensor) -> tuple[set[Node], list[Tensor]]:
+    """The nodes and the leaves below a loss. Nothing is run or freed."""
     nodes: set[Node] = set()
     leaves: list[Tensor] = []
     waiting = [edge_of(loss)]
@@ -46,6 +46,12 @@ def evidence_of(loss: Tensor) -> Evidence:
         elif edge is not None and edge[0] not in nodes:
             nodes.add(edge[0])
             waiting += edge[0]._edges
+    return nodes, leaves
+
+
+def evidence_of(loss: Tensor) -> Evidence:
+    """What the loss's history and cuts show."""
+    nodes, leaves = history_of(loss)
     reaches_weights = any(type(leaf) is not Tensor for leaf in leaves)
     # A number that was read cannot be followed. It is suspect if the loss later took in a Python float.
     last_number = max([node._order for node in nodes if _takes_float(node)], default=-1)
@@ -141,7 +147,7 @@ class Scene:
 
     def title(self, path: str) -> str:
         """What to call a module in a sentence."""
-        return path or "the model"
+        return f"layer {path}" if path[:1].isdigit() else path or "the model"
 
 
 def at(note: Note | None) -> str:

@@ -12,7 +12,7 @@ from .._tensor.watching import account_of, module_path, watch
 from ..nn.modules.module import Module
 from . import mistakes
 from .evidence import Scene, evidence_of
-from .reasons import cut_off, left_out, reasons, stale_gradients, values_of
+from .reasons import constant_terms, cut_off, left_out, reasons, stale_gradients, values_of
 from .report import Finding, Report
 
 
@@ -60,6 +60,7 @@ def report_on(scene: Scene) -> Report:
     why = reasons(scene)
     findings = [
         *cut_off(scene, why),
+        *constant_terms(scene, why),
         *left_out(scene, why),
         *stale_gradients(scene, why),
         *mistakes.frozen_in_train_mode(scene),

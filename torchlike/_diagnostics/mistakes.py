@@ -11,6 +11,7 @@ from typing import Any
 from .._engine.location import PACKAGE_FOLDER
 from .._tensor.notes import Note, noted
 from .._tensor.tensor import Tensor
+from .._tensor.watching import is_frozen
 from ..autograd.grad_mode import enable_grad, set_grad_enabled
 from ..nn.modules.attention import MultiheadAttention
 from ..nn.modules.batchnorm import _NormBase
@@ -26,10 +27,6 @@ from .report import Finding, listed
 
 def _has_weights(module: Module) -> bool:
     return next(module.parameters(), None) is not None
-
-
-def _is_frozen(module: Module) -> bool:
-    return _has_weights(module) and not any(parameter._requires_grad for parameter in module.parameters())
 
 
 def _keeps_statistics(module: Module) -> bool:
@@ -62,7 +59,7 @@ def _frozen_around(scene: Scene, path: str) -> list[Module]:
     lineage = scene.lineage(path)
     for inner, name in zip([path, *lineage], lineage, strict=False):
         module = scene.modules[name]
-        if _is_frozen(module):
+        if is_frozen(module):
             return [module]
         if _has_weights(module):
             if not isinstance(module, Sequential):
@@ -72,7 +69,7 @@ def _frozen_around(scene: Scene, path: str) -> list[Module]:
             around = [*layers[:position][-1:], *layers[position + 1 :][:1]]
             # A dropout after the last frozen layer belongs to the head. A norm belongs to the layer before it.
             around = layers[:position][-1:] if _keeps_statistics(scene.modules[path]) else around
-            return around if position and all(map(_is_frozen, around)) else []
+            return around if position and all(map(is_frozen, around)) else []
     return []
 
 

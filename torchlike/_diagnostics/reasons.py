@@ -91,7 +91,7 @@ def cut_off(scene: Scene, reasons: dict[str, Reason]) -> Iterator[Finding]:
     for name, parameter in scene.parameters.items():
         cut = _cut_of(scene, parameter) if reasons[name].status == "cut" else None
         if cut is not None and _starves(scene, parameter, cut):
-            starved.setdefault(cut._replace(feeds=NO_LAYER), []).append(name)
+            starved.setdefault(cut._replace(feeds=NO_LAYER, dead_term=False), []).append(name)
     # A block that cuts off an activation was meant to freeze the weights inside it.
     blocks = {cut.places[0] for cut in starved if not cut.of_weights}
     for cut, names in starved.items():
@@ -101,6 +101,24 @@ def cut_off(scene: Scene, reasons: dict[str, Reason]) -> Iterator[Finding]:
             yield Finding("cut", names, problem, remedy(cut) + alone, cut.places[0])
     if not starved and not scene.evidence.has_history:
         yield _no_history(scene)
+
+
+def constant_terms(scene: Scene, reasons: dict[str, Reason]) -> Iterator[Finding]:
+    """One term of the loss is cut off on its way through a frozen model, and the other terms hide that."""
+    masks: dict[tuple[str, Any], tuple[Cut, int]] = {}
+    for cut, mask in scene.evidence.cuts.items():
+        if cut.dead_term:
+            first, known = masks.get((cut.how, cut.places[0]), (cut, 0))
+            masks[cut.how, cut.places[0]] = first, known | mask
+    for cut, mask in masks.values():
+        behind = [name for name, parameter in scene.parameters.items() if mask & bit_of(parameter)]
+        names = [name for name in behind if reasons[name].learns]
+        if names and not any(reasons[name].status == "cut" for name in behind):
+            problem = (
+                f"{scene.listed(names)} will learn nothing from one term of the loss, which is a constant: its "
+                f"gradient is cut off by {describe(cut)}."
+            )
+            yield Finding("cut", names, problem, remedy(cut), cut.places[0])
 
 
 def _no_history(scene: Scene) -> Finding:

@@ -16,13 +16,14 @@ from .._engine.tape import Tape, current, read
 from .._engine.value import Cell, Value
 from .._freezing.cache import remove_cache
 from .._tensor.generator import DEFAULTS
-from .._tensor.history import Edge, Node, edge_of, requires_grad
+from .._tensor.history import Edge, edge_of, requires_grad
 from .._tensor.storage import Storage
 from .._tensor.tensor import Tensor, new_tensor, value_of
 from .._transforms.trees import leaves_of, map_leaves
 from ..autograd._walk import Walk
 from ..autograd.grad_mode import enable_grad, inference_mode, no_grad
 from ..nn.modules.module import Module
+from .evidence import history_of
 
 
 @dataclass
@@ -141,16 +142,6 @@ def _any_loss(output: Any) -> Tensor:
     return sum(others, first)
 
 
-def _nodes_below(loss: Tensor) -> set[Node]:
-    nodes: set[Node] = set()
-    waiting: list[Edge | None] = [edge_of(loss)]
-    while waiting:
-        if type(edge := waiting.pop()) is tuple and edge[0] not in nodes:
-            nodes.add(edge[0])
-            waiting += edge[0]._edges
-    return nodes
-
-
 def _gradients(loss: Tensor, targets: list[Tensor]) -> list[Tensor | None]:
     """`autograd.grad`, but unseen by `--explain` and `detect_anomaly`, since this pass is not the user's."""
     walk = Walk(retain_graph=False, targets=targets, capture=True)
@@ -180,7 +171,7 @@ def _step(
     if not isinstance(loss, Tensor) or loss.numel() != 1:
         raise TypeError("summary(): loss must return a tensor with one element")
 
-    nodes = _nodes_below(loss)
+    nodes, _ = history_of(loss)
     passed_through = {module for module, edge in exits if type(edge) is tuple and edge[0] in nodes}
     exits.clear()
     trainable = [tensor for tensor, twin in twins.items() if twin.requires_grad]

@@ -29,6 +29,7 @@ class Cut(NamedTuple):
 
     `of_weights` says that parameters were used as constants, as a teacher's are, and no activation lost its history.
     `feeds` is the kind of layer that the result went on to. `read_by` names the call that took it out of a tensor.
+    `dead_term` says that the result became a term of a sum of losses, and a constant one.
     """
 
     how: str
@@ -36,6 +37,7 @@ class Cut(NamedTuple):
     of_weights: bool = False
     feeds: int = NO_LAYER
     read_by: str = ""
+    dead_term: bool = False
 
 
 # The parameters behind each cut, as a mask. It is never edited, so that tensors can share it.
@@ -104,9 +106,9 @@ def detached(tensor: Tensor, how: str) -> Cuts | None:
 
 def _inside(switch: Cut) -> Cut:
     """The cut of an activation that has entered a block without history."""
-    start, inner = switch.places[0], here()
+    start, inner = switch.places[-1], here()
     outer = (f for f in user_frames() if (f.f_code.co_filename, f.f_code.co_name) == (start.file, start.function))
-    places = [start, *map(place_of, itertools.islice(outer, 1)), inner]
+    places = [*switch.places, *map(place_of, itertools.islice(outer, 1)), inner]
     return Cut(switch.how, tuple(dict.fromkeys(places)))
 
 
@@ -133,6 +135,20 @@ def carried(operands: Sequence[Tensor]) -> Cuts | None:
             cut = cut._replace(feeds=max(feeds, cut.feeds))
             cuts[cut] = cuts.get(cut, 0) | mask
     return merged(cuts, {switch: weights}) if weights else cuts
+
+
+def dead_terms(terms: Sequence[Tensor]) -> Cuts | None:
+    """The cuts by which a loss taken through a frozen layer is a constant, as it is added to a loss with history."""
+    if len(terms) != 2 or any(term._layout.numel != 1 for term in terms):
+        return None
+    dead, live = sorted(terms, key=requires_grad)
+    if not mode.grad or requires_grad(dead) or not requires_grad(live):
+        return None
+    return {
+        cut._replace(dead_term=True): mask
+        for cut, mask in (dead._cuts or {}).items()
+        if cut.feeds == FROZEN_LAYER and not cut.of_weights and not cut.read_by
+    }
 
 
 def carry_into(target: Tensor, source: Tensor) -> None:
@@ -178,7 +194,7 @@ class _Reads:
         return tensor
 
     def forget(self) -> None:
-        """Start a new training step."""
+        """Start a new training step, or a new set-up."""
         self.recent, self.unclaimed = {}, {}
 
 

@@ -21,7 +21,7 @@ from .._ops.define import ARRAY, ARRAYS, SCALAR, STATIC, Op
 from .._ops.plan import NumberSlot, Plan, SlotList, TensorSlot
 from .._ops.strided import Layout, contiguous, strided
 from .autocast import chosen_op
-from .cuts import carried
+from .cuts import carried, dead_terms, merged
 from .device import CPU, device
 from .history import Edge, KernelNode, edge_of, link, mask_of, node_type
 from .mode import mode
@@ -158,7 +158,7 @@ def call(op: Op, arguments: Sequence[Any]) -> Any:
     else:
         results, cut = _record(plan, tensors, numbers, place, None), cut or tracked
     if cut:
-        cuts = carried(tensors)
+        cuts = merged(carried(tensors), dead_terms(tensors)) if op.name == "add" else carried(tensors)
         for result in results:
             result._cuts = cuts
 

@@ -109,7 +109,7 @@ def account_of(fault: Fault, names: dict[int, str] | None = None) -> tuple[str, 
     text += ", at " + ", called from ".join(map(str, label.places)) + "."
     if not fault.made:
         return text, "Check the data and the weights that reach this op."
-    if any(_is_frozen(module) for module in label.modules):
+    if any(map(is_frozen, label.modules)):
         text += " This part is frozen, but freezing changes no value and is not the cause."
     return text, "Keep the op's input where its value and its slope are finite, with clamp() or a small epsilon."
 
@@ -125,6 +125,7 @@ def anomaly_error(fault: Fault, seen: str) -> RuntimeError:
     return RuntimeError("\n".join([text, *account_of(fault)]))
 
 
-def _is_frozen(module: Any) -> bool:
+def is_frozen(module: Any) -> bool:
+    """Whether a module has parameters, and none of them requires grad."""
     flags = [parameter._requires_grad for parameter in module.parameters()]
     return bool(flags) and not any(flags)

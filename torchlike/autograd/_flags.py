@@ -9,7 +9,7 @@ from typing import Any
 from .._engine.location import warn
 from .._engine.tape import current
 from .._tensor import history
-from .._tensor.cuts import detached
+from .._tensor.cuts import detached, reads
 from .._tensor.history import Node, edge_of
 from .._tensor.hooks import RemovableHandle, add_hook
 from .._tensor.mode import mode
@@ -47,6 +47,7 @@ def _set_requires_grad(self: Tensor, flag: bool) -> None:
     self._requires_grad = flag
     if type(self) is not Tensor:
         note(self, "requires_grad", flag)
+        reads.forget()
 
 
 attribute(_set_requires_grad)(history.requires_grad)

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._tensor.cuts import Cut
 from .._tensor.mode import mode
-from .._tensor.notes import here, note
+from .._tensor.notes import Place, here, note
 
 __all__ = ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"]
 
@@ -33,11 +33,13 @@ class _Switch:
     _outer: tuple[tuple[bool, bool, Cut | None], ...] = ()
     # What a report calls the switch, when it turns history off.
     _spelling = "no_grad()"
+    # The line of the decorator, which a call of the function does not show.
+    _decorator: tuple[Place, ...] = ()
 
     def __enter__(self) -> None:
         self._outer += ((mode.grad, mode.inference, mode.switch),)
         mode.grad = self._grad
-        mode.switch = None if self._grad else Cut(self._spelling, (here(),), of_weights=True)
+        mode.switch = None if self._grad else Cut(self._spelling, (*self._decorator, here()), of_weights=True)
         if self._inference is not None:
             mode.inference = self._inference
 
@@ -45,9 +47,10 @@ class _Switch:
         mode.grad, mode.inference, mode.switch = self._outer[-1]
         self._outer = self._outer[:-1]
 
-    def _fresh(self) -> _Switch:
+    def _fresh(self, decorator: tuple[Place, ...]) -> _Switch:
         twin = _Switch()
         twin._grad, twin._inference, twin._spelling = self._grad, self._inference, self._spelling
+        twin._decorator = decorator
         return twin
 
     def clone(self) -> Any:
@@ -55,17 +58,19 @@ class _Switch:
         return copy.copy(self)
 
     def __call__(self, function: Callable[..., Any]) -> Any:
+        # On this package's own functions, only the call is the user's.
+        decorator = () if str(getattr(function, "__module__", "")).startswith("torchlike.") else (here(),)
         if inspect.isgeneratorfunction(function):
-            return self._around_generator(function)
+            return self._around_generator(function, decorator)
 
         @functools.wraps(function)
         def switched(*args: Any, **kwargs: Any) -> Any:
-            with self._fresh():
+            with self._fresh(decorator):
                 return function(*args, **kwargs)
 
         return switched
 
-    def _around_generator(self, function: Callable[..., Generator[Any, Any, Any]]) -> Any:
+    def _around_generator(self, function: Callable[..., Generator[Any, Any, Any]], decorator: tuple[Place, ...]) -> Any:
         @functools.wraps(function)
         def switched(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
             generator = function(*args, **kwargs)
@@ -73,7 +78,7 @@ class _Switch:
             message = None
             while True:
                 try:
-                    with self._fresh():
+                    with self._fresh(decorator):
                         item = resume(message)
                 except StopIteration as stop:
                     return stop.value
