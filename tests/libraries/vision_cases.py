@@ -56,7 +56,8 @@ FULL = {
 def train(build, folder):
     model = build()
     images, labels = torch.randn(8, 3, 32, 32), torch.arange(8) % CLASSES
-    optimizer, losses = torch.optim.SGD(model.parameters(), lr=1e-4 if build in FULL.values() else 0.05), []
+    # At higher rates a deep network on such small images is chaotic: PyTorch's own float32 and float64 runs part.
+    optimizer, losses = torch.optim.SGD(model.parameters(), lr=1e-6 if build in FULL.values() else 0.05), []
     with torch.no_grad():
         outputs = model.eval()(images)
     model.train()
