@@ -10,6 +10,8 @@ from oracle import assert_same, compiled, normal, on_device, plain, raised
 
 import torchlike
 
+pytestmark = pytest.mark.usefixtures("optimized")
+
 SEEDS = range(150)
 SHAPES = [(2, 3), (3, 2), (3,), (2, 3)]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 
 
-def test_every_case_agrees_with_pytorch():
+def test_every_case_agrees_with_pytorch(optimized):
     environment = os.environ | {"PYTHONPATH": str(HERE.parent.parent)}
     command = [sys.executable, HERE / "compare.py", HERE / "cases"]
     done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=900, check=False)

@@ -8,6 +8,8 @@ from oracle import agree, both_raise, check_op, normal, on_device, raised
 
 import torchlike
 
+pytestmark = pytest.mark.usefixtures("optimized")
+
 
 def clipped(torch, clip, x, *args):
     weight = torch.zeros_like(x, requires_grad=True)
