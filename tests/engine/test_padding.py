@@ -10,8 +10,9 @@ from oracle import assert_same, compiled, normal, on_device, plain
 
 import torchlike as torch
 from torchlike import nn
-from torchlike._engine import disk, executables, recompiles
-from torchlike._engine.padding import history, rules, stored
+from torchlike._engine import disk, executables, recompiles, tape
+from torchlike._engine.padding import arrays, cover, formulas, history, rules, stored
+from torchlike._ops import products
 from torchlike.nn import functional as F
 
 WIDTH = 4
@@ -87,6 +88,8 @@ STAGES = {
     "cat": lambda k, x: torch.cat([x[:, :2], x, x[:, 1:]], 1).cumsum(1)[:, 3 : 3 + x.size(1)] / 9,
     "stack and split": lambda k, x: torch.stack(x.chunk(2, -1)[::-1], 2).flatten(2) * x.split([1, x.size(1) - 1], 1)[0],
     "pad": lambda k, x: F.pad(x, (0, 0, 2, 3), value=1).cumsum(1)[:, 5:] / 9,
+    "pad to a length": lambda k, x: F.pad(x, (0, 0, 0, 20 - x.size(1)), value=1).mean(1, keepdim=True),
+    "repeat": lambda k, x: x.repeat(1, 2, 1)[:, 1 : 1 + x.size(1)] + k.positions[:1].repeat(len(x), 1, 1),
     "writes": shifted,
     "rows": lambda k, x: x[:, :1] * x[:, -1].unsqueeze(1) + x[0] + x[..., ::2].sum(2, keepdim=True),
     "scrambled": lambda k, x: x.transpose(0, 1).reshape(x.shape) + x.transpose(1, 2).reshape(x.shape),
@@ -242,6 +245,45 @@ def test_a_bad_index_is_found_and_padding_is_not_one():
     assert covers() == [(8,)]
     with pytest.raises(IndexError, match="got 5 for a table of 5 rows"):
         table(on_device(torch.arange(7)) % 6).sum().item()
+
+
+def test_a_choice_that_hangs_on_a_changing_number_is_not_made_once_for_all():
+    for n in (4, 5, 6):
+        assert torch.linalg.matrix_power(on_device(2 * torch.eye(2)), n).sum().item() == 2 ** (n + 1)
+    for rows in (4, 2, 5, 3):
+        x, y = normal(rows, 3, seed=1), normal(rows, 3, seed=2)
+        got = torch.cross(on_device(torch.tensor(x)), torch.tensor(y))
+        np.testing.assert_allclose(got.numpy(), np.cross(x, y, axis=int(rows != 3)), atol=1e-5)
+
+
+def test_a_padded_program_that_cannot_be_made_gives_way_to_exact_ones(monkeypatch):
+    monkeypatch.setattr(cover.Rewrite, "graph", lambda *_: 1 / 0)
+    assert [on_device(torch.arange(n)).sum().item() for n in (3, 5, 6, 7)] == [3, 10, 15, 21]
+    assert covers() == [] and "division by zero" in refusals()[-1]
+
+
+def test_too_many_elements_for_32_bits_are_not_padded():
+    with pytest.raises(formulas.Refusal, match="32 bits"):
+        arrays.Frame([1 << 16], []).tops([formulas.symbol("a", ()), 1 << 15])
+
+
+def test_a_damaged_formula_is_not_run():
+    with pytest.raises(formulas.Refusal, match="not formulas"):
+        formulas.calculator(("a.real",))
+
+
+def test_a_setting_does_not_reach_back_to_a_kernel_that_is_traced_late(monkeypatch, tmp_path):
+    monkeypatch.setattr(disk.cache, "folder", tmp_path)
+    for _ in range(2):
+        products.mm.plans.clear()
+        x = on_device(torch.ones(2, 2))
+        y = x.mm(x)
+    kernel = tape.current.tape.steps[-1][0]
+    torch.set_float32_matmul_precision("medium")
+    try:
+        assert "HIGHEST" in str(kernel.trace()) and y.sum().item() == 8
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_the_warning_names_the_op_that_prevents_padding():
