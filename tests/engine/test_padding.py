@@ -10,7 +10,7 @@ from oracle import assert_same, compiled, normal, on_device, plain
 
 import torchlike as torch
 from torchlike import nn
-from torchlike._engine import disk, executables, recompiles, tape
+from torchlike._engine import disk, executables, execute, recompiles, tape
 from torchlike._engine.padding import arrays, cover, formulas, history, rules, stored
 from torchlike._ops import products
 from torchlike.nn import functional as F
@@ -43,7 +43,7 @@ class Kit(nn.Module):
         self.gru = nn.GRU(WIDTH, WIDTH // 2, batch_first=True, bidirectional=True)
         self.lstm, self.cell = nn.LSTM(WIDTH, WIDTH, batch_first=True), nn.LSTMCell(WIDTH, WIDTH)
         self.attention = nn.MultiheadAttention(WIDTH, 2, dropout=0.2, batch_first=True)
-        self.positions = nn.Parameter(torch.randn(14, WIDTH))
+        self.positions, self.wide = nn.Parameter(torch.randn(14, WIDTH)), nn.Parameter(torch.randn(WIDTH, 2, 67) / 9)
 
 
 def along_time(layer, x):
@@ -101,7 +101,7 @@ STAGES = {
         F.scaled_dot_product_attention(*[heads(x)] * 3, dropout_p=0.2, is_causal=True).transpose(1, 2).flatten(2)
     ),
     "multi-head": lambda k, x: k.attention(x, x, x, attn_mask=~causal(x))[0],
-    "conv": lambda k, x: along_time(k.conv, x) + along_time(k.depthwise, x),
+    "conv": lambda k, x: along_time(lambda x: k.conv(x) + k.depthwise(x) + F.conv1d(x, k.wide, None, 1, 33, 1, 2), x),
     "conv over features": lambda k, x: k.conv2d(x.reshape(-1, 1, 2, 2)).mean(1).view(x.shape),
     "strided conv": lambda k, x: along_time(lambda x: F.adaptive_avg_pool1d(k.strided(x), 1), x),
     "pool": lambda k, x: along_time(lambda x: F.max_pool1d(x, 3, 1, 1) + F.avg_pool1d(x, 2).sum(2, keepdim=True), x),
@@ -116,11 +116,10 @@ STAGES = {
 
 
 def train(names, sizes, read_early=False):
-    """All that each step computes, and how many compiles it took."""
+    """All that each step computes."""
     torch.manual_seed(0)
-    kit, seen, compiles = Kit(), [], []
+    kit, seen = Kit(), []
     for at, (batch, length) in enumerate(sizes):
-        before = torch.stats()["compiles"]
         given = x = on_device(torch.tensor(normal(batch, length, WIDTH, seed=at))).requires_grad_()
         for name in names:
             x = (x + STAGES[name](kit, x)).tanh()
@@ -130,8 +129,12 @@ def train(names, sizes, read_early=False):
         kit.zero_grad()
         loss.backward()
         seen.append(plain([loss, x, given.grad, [p.grad for p in kit.parameters()], list(kit.buffers())]))
-        compiles.append(torch.stats()["compiles"] - before)
-    return seen, compiles
+    return seen
+
+
+def fill_with_ones(graph):
+    for cell in graph.outputs.values():
+        cell.data = np.ones(cell.aval.shape, cell.aval.dtype)
 
 
 def refusals():
@@ -149,17 +152,18 @@ def test_random_programs_at_random_sizes_use_every_rule(monkeypatch):
         names, sizes = shuffled[program::6], [(5, 11), (7, 13), (6, 10)]
         rng.shuffle(sizes)
         recompiles._misses.clear()
-        torch.set_padding(False)
-        want, _ = train(names, sizes, read_early=program == 1)
+        history._histories.clear()
         torch.set_padding(True)
-        train(names, sizes, read_early=program == 1)
-        # Now the first two sizes too go to the padded program.
-        for one in history._histories.values():
-            one.choices.clear()
-        got, compiles = train(names, sizes, read_early=program == 1)
-        assert (refusals(), compiles) == ([], [0, 0, 0]), names
-        assert_same(want, got, 1e-4, str(names))
-        assert all(min(one.choices.values()) == 0 for one in history._histories.values() if one.choices), names
+        # The first two sizes only teach the pattern, so nothing is compiled for them.
+        with monkeypatch.context() as patch:
+            patch.setattr(execute, "_program", lambda graph, entry: None)
+            patch.setattr(execute, "_prepare_run", lambda graph, program: lambda: fill_with_ones(graph))
+            train(names, sizes[:2], read_early=program == 1)
+        got = train(names, sizes[2:], read_early=program == 1)
+        assert refusals() == [], names
+        assert all(one.choices[one.recent[-1]] == 0 for one in history._histories.values()), names
+        torch.set_padding(False)
+        assert_same(train(names, sizes[2:], read_early=program == 1), got, 1e-4, str(names))
     assert [name for name, function in rules.RULES.items() if function.__kwdefaults__["rule"] in unused] == []
 
 

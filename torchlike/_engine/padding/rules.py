@@ -166,13 +166,6 @@ def _reduction(frame: Frame, equation: Any, part: Part) -> Part:
     return Part(array, result_shape(equation), _without(part.blocks, axes))
 
 
-@rule("reduce")
-def _general_reduction(frame: Frame, equation: Any, *parts: Part) -> Any:
-    starts, axes = [part.array for part in parts[len(parts) // 2 :]], equation.params["dimensions"]
-    arrays = [frame.masked(frame.compact(part), axes, start) for part, start in zip(parts, starts, strict=False)]
-    return bound(equation, *arrays, *starts)
-
-
 @rule("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp")
 def _cumulative(frame: Frame, equation: Any, part: Part) -> Any:
     neutral = _neutral(equation.primitive.name, part.array.dtype)
