@@ -114,7 +114,9 @@ def test_a_read_before_backward_does_not_repeat_the_forward_pass(layer, monkeypa
     if layer == "attention":
         model = nn.TransformerEncoderLayer(width, 2, width, dropout=0.0)
     ran = []
-    monkeypatch.setattr("torchlike._engine.execute.program_for", lambda g: ran.append(cache.program_for(g)) or ran[-1])
+    monkeypatch.setattr(
+        "torchlike._engine.execute.program_for", lambda *given: ran.append(cache.program_for(*given)) or ran[-1]
+    )
 
     def flops(read):
         synchronize()
@@ -133,7 +135,9 @@ def test_a_read_before_backward_does_not_repeat_the_forward_pass(layer, monkeypa
 def test_frozen_layers_cost_no_backward_pass(monkeypatch):
     model = nn.Sequential(*(nn.Linear(64, 64) for _ in range(6)))
     ran = []
-    monkeypatch.setattr("torchlike._engine.execute.program_for", lambda g: ran.append(cache.program_for(g)) or ran[-1])
+    monkeypatch.setattr(
+        "torchlike._engine.execute.program_for", lambda *given: ran.append(cache.program_for(*given)) or ran[-1]
+    )
     for frozen in (False, True):
         model.zero_grad()
         model[:5].requires_grad_(not frozen)
