@@ -21,7 +21,7 @@ NAMES: dict[str, str] = {
     "_dynamo.eval_frame": "OptimizedModule",
     "ao.quantization": "DeQuantStub QConfig QuantStub convert fuse_modules fuse_modules_qat prepare prepare_qat",
     "autograd.graph": "save_on_cpu",
-    "cuda": "CUDAGraph Stream StreamContext graph",
+    "cuda": "CUDAGraph StreamContext graph",
     "distributed": """
         ProcessGroup ReduceOp.AVG ReduceOp.MAX ReduceOp.MIN ReduceOp.SUM all_gather all_reduce barrier broadcast
         destroy_process_group init_process_group

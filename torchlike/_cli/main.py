@@ -17,6 +17,7 @@ from .._engine.tape import raise_pending_faults
 from .._functions.dropout_masks import use_exact_masks
 from .._sharding import STRATEGIES, shard
 from . import alias
+from .advice import name_compiled_op
 from .check import check
 
 
@@ -104,5 +105,6 @@ def main() -> None:
             _run(command, options.as_module)
     except Exception as error:
         error.__traceback__ = _from_the_script(error.__traceback__)
+        name_compiled_op(error)
         sys.excepthook(type(error), error, error.__traceback__)
         sys.exit(1)

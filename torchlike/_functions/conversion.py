@@ -183,6 +183,11 @@ def pin_memory(self: Tensor) -> Tensor:
 
 
 @method()
+def record_stream(self: Tensor, s: Any) -> None:
+    """Do nothing: memory is never reused while pending work needs it."""
+
+
+@method()
 def is_pinned(self: Tensor) -> bool:
     """False: see `pin_memory`."""
     return False

@@ -19,6 +19,7 @@ from .._ops.dtypes import Settings
 from .._placeholders import is_placeholder
 from .._tensor.device import CPU, defaults, device, resolve
 from .._tensor.registry import FUNCTIONS, function
+from .conversion import TENSOR_TYPES, TensorType
 
 _PRECISIONS = ("highest", "high", "medium")
 
@@ -110,6 +111,17 @@ def get_default_device() -> device:
 def set_default_device(device: Any) -> None:
     """Choose where this thread's factories put their results. None is the CPU."""
     defaults.stack[0] = CPU if device is None else resolve(device)
+
+
+@function()
+def set_default_tensor_type(t: TensorType | str) -> None:
+    """`set_default_dtype` and `set_default_device`, from a type such as `torch.cuda.FloatTensor` or its name."""
+    kind = TENSOR_TYPES.get(t) if isinstance(t, str) else t
+    if not isinstance(kind, TensorType):
+        raise TypeError(f"invalid type object: {t!r}")
+    place = resolve(kind.place)
+    set_default_dtype(kind.dtype)
+    set_default_device(place)
 
 
 @function()

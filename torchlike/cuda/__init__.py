@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +15,7 @@ from .._tensor.generator import DEFAULTS as _GENERATORS
 from .._tensor.tensor import Tensor
 from .memory import *
 from .memory import _accelerator, get_device_properties
+from .streams import *
 
 _generator = _GENERATORS[_device.CUDA]
 globals().update({_kind.__name__: _kind for _name, _kind in _TENSOR_TYPES.items() if ".cuda." in _name})
@@ -25,6 +25,16 @@ __getattr__ = _missing_from(__name__)
 def is_available() -> bool:
     """Whether JAX runs on a GPU or a TPU here."""
     return _device.has_accelerator()
+
+
+def init() -> None:
+    """Start the accelerator, or raise if there is none."""
+    _accelerator()
+
+
+def is_initialized() -> bool:
+    """Whether there is an accelerator, since asking starts it."""
+    return is_available()
 
 
 def device_count() -> int:
@@ -73,30 +83,6 @@ def synchronize(device: Any = None) -> None:
     if device is not None:
         _accelerator(device)
     _tape.synchronize()
-
-
-class Event:
-    """A point in time on the accelerator. Recording one waits for all pending work."""
-
-    def __init__(self, enable_timing: bool = False) -> None:
-        self.enable_timing = enable_timing
-        self._seconds: float | None = None
-
-    def record(self) -> None:
-        """Mark the moment at which the work so far is done."""
-        _tape.synchronize()
-        self._seconds = time.perf_counter()
-
-    def synchronize(self) -> None:
-        """Return at once, since `record` has waited."""
-
-    def elapsed_time(self, end_event: Event) -> float:
-        """The milliseconds from this event to a later one."""
-        if not (self.enable_timing and end_event.enable_timing):
-            raise ValueError("Both events must be created with argument 'enable_timing=True'.")
-        if self._seconds is None or end_event._seconds is None:
-            raise ValueError("Both events must be recorded before calculating elapsed time.")
-        return 1000 * (end_event._seconds - self._seconds)
 
 
 def manual_seed(seed: int) -> None:

@@ -12,9 +12,9 @@ from .._missing import missing_from as _missing_from
 from .._tensor import device as _device
 
 __all__ = [
-    "empty_cache", "get_device_properties", "max_memory_allocated", "max_memory_reserved", "mem_get_info",
-    "memory_allocated", "memory_reserved", "memory_stats", "memory_summary", "reset_max_memory_allocated",
-    "reset_peak_memory_stats",
+    "empty_cache", "get_device_properties", "ipc_collect", "max_memory_allocated", "max_memory_cached",
+    "max_memory_reserved", "mem_get_info", "memory_allocated", "memory_cached", "memory_reserved", "memory_stats",
+    "memory_summary", "reset_max_memory_allocated", "reset_peak_memory_stats",
 ]  # fmt: skip
 __getattr__ = _missing_from(__name__)
 
@@ -34,6 +34,10 @@ def _allocator_stats(device: Any) -> dict[str, int]:
 
 def empty_cache() -> None:
     """Do nothing: JAX keeps its memory pool for the life of the process."""
+
+
+def ipc_collect() -> None:
+    """Do nothing: no memory is ever lent to another process."""
 
 
 def memory_stats(device: Any = None) -> dict[str, int]:
@@ -81,6 +85,7 @@ def reset_peak_memory_stats(device: Any = None) -> None:
 
 
 reset_max_memory_allocated = reset_peak_memory_stats
+memory_cached, max_memory_cached = memory_reserved, max_memory_reserved
 
 
 def memory_summary(device: Any = None, abbreviated: bool = False) -> str:
