@@ -224,6 +224,33 @@ def test_a_tree_that_does_not_fit_writes_nothing(change, error, phrase):
     assert model.weight.tolist() == before
 
 
+def test_plain_attributes_carry_nothing_between_calls():
+    def forward(self, x):
+        self.calls.add_(1)
+        self.seen.append(x)
+        return x * self.calls * len(self.seen)
+
+    model = layer(forward, calls=torch.ones(()), seen=[])
+    params, _, state, apply = torch.as_pure(model)
+    assert [apply(params, state, np.float32(3))[0] for _ in range(2)] == [6, 6]
+    assert model.calls.item() == 1 and model.seen == []
+
+
+def test_update_keeps_the_doubles_of_leaves_that_did_not_change():
+    model = nn.Linear(2, 2, dtype=torch.float64)
+    frozen = model.weight.requires_grad_(False).fill_(1 / 3).tolist()
+    params = torch.as_pure(model).params
+    torch.update(model, params | {"bias": np.ones(2, np.float32)})
+    assert params["weight"].dtype == np.float32
+    assert model.weight.tolist() == frozen and model.bias.tolist() == [1, 1]
+
+
+def test_a_traced_training_flag_is_refused():
+    params, _, state, apply = torch.as_pure(nn.Dropout())
+    with pytest.raises(TypeError, match="static_argnames"):
+        jax.jit(apply)(params, state, np.ones(2), training=False)
+
+
 MOVES = [
     lambda x, y: x * y.detach(),
     lambda x, y: x.t() + y,

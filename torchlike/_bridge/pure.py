@@ -18,7 +18,7 @@ from .._functions.keyed_sampling import KEY, Keyed, Refusing
 from .._tensor.device import CPU, device
 from .._tensor.history import edge_of
 from .._tensor.mode import mode
-from .._tensor.tensor import Tensor, from_array, value_of
+from .._tensor.tensor import Tensor, array_of, from_array, value_of
 from .._transforms.folding import fold
 from .._transforms.staging import Staging
 from .._transforms.trees import leaves_of, map_leaves, nested
@@ -33,6 +33,7 @@ _TENSOR_FIELDS = (
     "_cuts",
 )  # fmt: skip
 _TABLES = ("_parameters", "_buffers", "_modules")
+_NARROWED: dict[Any, Any] = {np.dtype(np.float64): np.float32, np.dtype(np.complex128): np.complex64}
 # A model holds placeholders while it is being staged.
 _staging_lock = threading.RLock()
 
@@ -62,21 +63,40 @@ def _apart() -> Iterator[None]:
             mode.grad, mode.inference, mode.loading = switches
 
 
+def _fields(tensor: Tensor) -> list[Any]:
+    return [getattr(tensor, name) for name in _TENSOR_FIELDS]
+
+
+def _set_fields(tensor: Tensor, fields: Sequence[Any]) -> None:
+    for name, field in zip(_TENSOR_FIELDS, fields, strict=True):
+        setattr(tensor, name, field)
+
+
+def _refill(container: Any, items: Any) -> None:
+    container.clear()
+    (container.extend if isinstance(container, list) else container.update)(items)
+
+
 @contextlib.contextmanager
 def _borrowed(modules: Sequence[tuple[Module, dict[str, Any]]], tensors: Sequence[Tensor]) -> Iterator[None]:
-    """Give each module these attributes. Afterwards, put back all that was there, and what the tensors held."""
-    attributes = [vars(module) for module, _ in modules]
-    contents = [[getattr(tensor, field) for field in _TENSOR_FIELDS] for tensor in tensors]
-    try:
+    """Give each module these attributes. Afterwards, put back all that was there, and what the tensors held.
+
+    A plain tensor or container among the attributes is put back too, since forward may edit it in place.
+    """
+    members = [member for _, given in modules for name, member in given.items() if name not in _TABLES]
+    plain = {member for member in members if isinstance(member, Tensor)}.difference(tensors)
+    with contextlib.ExitStack() as undo:
+        for tensor in (*tensors, *plain):
+            undo.callback(_set_fields, tensor, _fields(tensor))
+        for tensor in plain:
+            _set_fields(tensor, _fields(tensor.detach().clone()))
+        for member in members:
+            if type(member) in (list, dict, set):
+                undo.callback(_refill, member, member.copy())
         for module, given in modules:
+            undo.callback(object.__setattr__, module, "__dict__", vars(module))
             object.__setattr__(module, "__dict__", _copied(given))
         yield
-    finally:
-        for (module, _), own in zip(modules, attributes, strict=True):
-            object.__setattr__(module, "__dict__", own)
-        for tensor, fields in zip(tensors, contents, strict=True):
-            for name, field in zip(_TENSOR_FIELDS, fields, strict=True):
-                setattr(tensor, name, field)
 
 
 def _as_array(leaf: Any) -> Any:
@@ -115,8 +135,7 @@ class _Trace:
     def fill(self, target: Tensor, array: Any, trainable: bool) -> None:
         """Make the model's own tensor a placeholder, so that every reference to it sees one."""
         stand_in = self.tensor(array, None if target._dtype.is_floating_point else target._dtype._numpy, trainable)
-        for field in _TENSOR_FIELDS:
-            setattr(target, field, getattr(stand_in, field))
+        _set_fields(target, _fields(stand_in))
 
     def finish(self, outputs: Sequence[Tensor], specs: Sequence[Any]) -> Callable[[], list[Any]]:
         """A function that computes these tensors from the arrays, under the transforms that are active then."""
@@ -153,12 +172,14 @@ class _Apply:
         self, params: Tree, state: Tree, /, *inputs: Any, key: Any = None, training: bool | None = None, **kwargs: Any
     ) -> tuple[Any, Tree]:
         """The model's outputs, and its buffers afterwards. Keywords besides `key` and `training` go to the model."""
+        if isinstance(training, jax.core.Tracer):
+            raise TypeError("apply(): `training` cannot be traced. Use jax.jit(apply, static_argnames='training').")
         weights = {name: _as_array(x) for name, x in matching("params", params, self.parameters).items()}
         buffers = {name: _as_array(x) for name, x in matching("state", state, self.buffers).items()}
         arguments = map_leaves(_as_array, (inputs, kwargs))
         words = None if key is None else _key_words(key)
         tensors = [*self.parameters.values(), *self.buffers.values()]
-        with _apart(), Staging("as_pure") as staging, _borrowed(self._modules, tensors):
+        with _apart(), _borrowed(self._modules, tensors), Staging("as_pure") as staging:
             trace = _Trace(staging, tensors[0]._device if tensors else CPU)
             mode.noise = Refusing(_NEEDS_KEY) if words is None else Keyed(trace.tensor(words, KEY.dtype))
             for name, array in weights.items():
@@ -211,12 +232,22 @@ def _as_tensor(array: Any, target: Tensor) -> Tensor:
     return from_array(np.array(array, target._dtype._numpy, order="C"))
 
 
+def _only_rounds(array: Any, target: Tensor) -> bool:
+    """Whether this is just what `as_pure` gave for a tensor of doubles, with JAX's 64-bit types off."""
+    narrow = _NARROWED.get(target._dtype._numpy)
+    if narrow is None or array.dtype != narrow:
+        return False
+    with np.errstate(over="ignore"):
+        return np.asarray(array).tobytes() == array_of(target).astype(narrow).tobytes()
+
+
 def update(model: Module, params: Tree | None = None, state: Tree | None = None) -> None:
     """Write pytrees like those of `as_pure` into the model's own tensors. If one does not fit, nothing is written."""
     writes = []
     for what, tree, named in (("params", params, model.named_parameters), ("state", state, model.named_buffers)):
         if tree is not None:
             own: dict[str, Tensor] = dict(named())
-            writes += [(own[name], _as_tensor(x, own[name])) for name, x in matching(what, tree, own).items()]
-    for target, source in writes:
-        target.detach().copy_(source)
+            writes += [(own[name], x, _as_tensor(x, own[name])) for name, x in matching(what, tree, own).items()]
+    for target, array, source in writes:
+        if isinstance(array, Tensor) or not _only_rounds(array, target):
+            target.detach().copy_(source)
