@@ -9,6 +9,7 @@ import shutil
 import threading
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -235,6 +236,14 @@ def test_values_and_dtypes_come_back_as_they_were(tmp_path):
     assert values["computed"].tolist() == [1 / 3] * 2
     values["long"].zero_()
     assert not values["view"].any()
+
+
+@pytest.mark.parametrize("kind", ["threefry2x32", "rbg"])
+def test_a_jax_key_comes_back(kind, tmp_path):
+    key = jax.random.key(7, impl=kind)
+    torch.Checkpointer(tmp_path).save(key=key)
+    found = torch.Checkpointer(tmp_path).restore()["key"]
+    assert found.dtype == key.dtype and jax.random.key_data(found).tolist() == jax.random.key_data(key).tolist()
 
 
 def test_an_array_of_many_pieces(tmp_path, monkeypatch):

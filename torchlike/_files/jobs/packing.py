@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..._functions.jax_arrays import is_key
 from ..._ops import dtypes
 from ..._ops.strided import strided
 from ..._tensor.device import CPU, has_accelerator, resolve
@@ -35,6 +36,8 @@ class _Packer(Pickler):
             index = int(self.storages.setdefault(obj._storage, str(len(self.storages))))
             geometry = obj._layout.shape, obj._layout.strides, int(obj._offset)
             return "tensor", index, *geometry, obj.device.type, obj.requires_grad, isinstance(obj, Parameter)
+        if isinstance(obj, jax.Array) and is_key(obj):
+            return "key", str(jax.random.key_impl(obj)), *_array_fields(jax.random.key_data(obj))
         if isinstance(obj, jax.Array):
             return "jax", *_array_fields(obj)
         is_numpy = isinstance(obj, np.ndarray | np.generic)
@@ -52,6 +55,8 @@ def _rebuilt(reference: tuple[Any, ...], storages: Sequence[Storage]) -> Any:
         tensor = new_tensor(storage, form, offset, storage.dtype, place, Parameter if is_parameter else Tensor)
         tensor._requires_grad = requires_grad
         return tensor
+    if kind == "key":
+        return jax.random.wrap_key_data(_rebuilt(("jax", *fields[1:]), storages), impl=fields[0])
     dtype, shape, data = fields
     array = np.frombuffer(data, dtype).reshape(shape).copy()
     return jax.device_put(array) if kind == "jax" else array[()] if kind == "scalar" else array
