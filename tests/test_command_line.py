@@ -45,10 +45,10 @@ def test_a_module_can_be_run(tmp_path):
 
 
 def test_errors_start_at_the_script_and_name_what_is_missing(tmp_path):
-    done = python("-m", "torchlike", script(tmp_path, "import torch.onnx"))
+    done = python("-m", "torchlike", script(tmp_path, "import torch.absent"))
     assert done.returncode == 1
     assert done.stderr.splitlines()[1].endswith('train.py", line 1, in <module>')
-    assert "No module named 'torch.onnx': torchlike does not implement it" in done.stderr
+    assert "No module named 'torch.absent': torchlike does not implement it" in done.stderr
 
 
 def test_a_bad_index_that_was_never_read_still_fails_the_run(tmp_path):

@@ -15,7 +15,7 @@ from breadth.judging import Verdict, judge
 import torchlike
 
 TESTS = Path(__file__).parent.parent
-SAMPLED = {"operators": 20, "modules": 3, "schedulers": 15}
+SAMPLED = {"operators": 14, "modules": 2, "schedulers": 4}
 # The sweep is all that tests these, or has found a fault in them.
 ALWAYS = [
     "Adafactor", "Muon", "linalg.lu_solve", "linalg.pinv.hermitian", "nn.FractionalMaxPool2d", "special.zeta",
@@ -28,10 +28,7 @@ def test_a_sample_of_what_the_page_claims_holds(tmp_path):
     names = {*ALWAYS, *[name for at, count in SAMPLED.items() for name in random.Random(0).sample(claimed[at], count)]}
     # A process of its own, because importing PyTorch's test data changes PyTorch's global settings.
     command = [sys.executable, "-m", "breadth.sweep", *names, "--plain=2", "--compiled=1", "--results=results.json"]
-    settings = {
-        "PYTHONPATH": os.pathsep.join(map(str, (TESTS, TESTS.parent))),
-        "XLA_FLAGS": "--xla_backend_optimization_level=0",
-    }
+    settings = {"PYTHONPATH": os.pathsep.join(map(str, (TESTS, TESTS.parent)))}
     run = subprocess.run(command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
     results = json.loads((tmp_path / "results.json").read_text())

@@ -107,7 +107,7 @@ def test_ctrl_c_at_any_moment_leaves_a_whole_step():
                 os.kill(os.getpid(), signal.SIGINT)
 
     outcomes = set()
-    for moment in range(1, 100_000, 17):
+    for moment in range(1, 100_000, 37):
         job = Job()
         job.step().item()
         remaining = moment

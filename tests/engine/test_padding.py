@@ -10,7 +10,7 @@ from oracle import assert_same, compiled, normal, on_device, plain
 
 import torchlike as torch
 from torchlike import nn
-from torchlike._engine import disk, executables, execute, recompiles, tape
+from torchlike._engine import disk, execute, recompiles, tape
 from torchlike._engine.padding import arrays, cover, formulas, history, rules, stored
 from torchlike._ops import products
 from torchlike.nn import functional as F
@@ -26,7 +26,6 @@ def fresh(monkeypatch):
     monkeypatch.setattr(stored, "FILLER", math.nan)
     monkeypatch.setattr(recompiles, "_misses", {})
     monkeypatch.setattr(recompiles, "_warned", set())
-    monkeypatch.setitem(executables.COMPILER_OPTIONS, "xla_backend_optimization_level", 0)
     with compiled():
         yield
 

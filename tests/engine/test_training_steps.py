@@ -12,6 +12,7 @@ from oracle import integers, normal
 import torchlike as torch
 from torchlike import nn
 from torchlike._engine import cache
+from torchlike._engine.padding import history
 from torchlike._engine.tape import current, synchronize
 from torchlike.nn import functional as F
 from torchlike.utils.data import DataLoader, Dataset, TensorDataset
@@ -202,7 +203,8 @@ def test_memory_stays_flat(loop):
     assert late[2] < early[2] + 50_000
 
 
-def test_a_loop_that_keeps_recompiling_gets_one_warning_with_the_line_and_the_cause():
+def test_a_loop_that_keeps_recompiling_gets_one_warning_with_the_line_and_the_cause(monkeypatch):
+    monkeypatch.setattr(history, "_enabled", False)
     layer = nn.Linear(6, 5)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

@@ -17,15 +17,17 @@ COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_copy_insertion_use_region_analysis"
 _KEEP_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 # It would also gather all the parts of split weights at the start, and hold every gradient whole until the end.
 _LAYER_BY_LAYER = {"xla_disable_hlo_passes": "cse_barrier_expander,cpu-all-reduce-combiner"}
+# The settings of JAX that change what a program traces or compiles to.
+_JAX_SETTINGS = ("jax_default_device", "jax_default_matmul_precision", "jax_disable_most_optimizations")
 
 
 def _loaded(name: str | None) -> Any:
     stored = name and disk.load(name)
     if stored:
         with contextlib.suppress(Exception):
-            *serialized, ids = stored
+            data, takes, gives, ids = stored
             devices = {device.id: device for device in jax.devices()}
-            return serialize_executable.deserialize_and_load(*serialized, execution_devices=[devices[at] for at in ids])
+            return serialize_executable.deserialize_and_load(data, takes, gives, None, [devices[at] for at in ids])
     return None
 
 
@@ -47,7 +49,8 @@ def executable(key: Any, lower: Callable[[], Any], recomputes: bool = False, gat
     # Processes that share a job must all compile alike, and may not share a disk.
     if disk.cache.folder is None or jax.process_count() > 1:
         return lower().compile(options)
-    shortcut = key and disk.traced_name(key, disk.machine(), jax.config.jax_default_device)
+    target = disk.machine(), [jax.config.values.get(name) for name in _JAX_SETTINGS]
+    shortcut = key and disk.traced_name(key, options, target)
     found = _loaded(shortcut and disk.load(shortcut))
     if found is None:
         lowered = lower()
@@ -55,7 +58,7 @@ def executable(key: Any, lower: Callable[[], Any], recomputes: bool = False, gat
         # A callback is an address in this process.
         if "callback" in text:
             return lowered.compile(options)
-        name = disk.digest(text, options, disk.machine(), jax.config.jax_default_device)
+        name = disk.digest(text, options, target)
         found = _loaded(name)
         if found is None:
             _store(name, found := lowered.compile(options))

@@ -110,11 +110,11 @@ class Frame:
         return part.array if real is None else lax.select(real, part.array, lax.full_like(part.array, fill))
 
     def _moved(self, array: Any, axis: int, before: Blocks, after: Blocks) -> Any:
-        rest, position, scale = lax.iota("int32", array.shape[axis]), 0, 1
+        rest, position, scale = lax.iota("int32", array.shape[axis]), jnp.int32(0), 1
         for size in reversed(after):
             rest, digit = divmod(rest, self.top(size))
             position, scale = position + digit * scale, scale * self.true(size)
-        index, scale = 0, 1
+        index, scale = jnp.int32(0), 1
         for size in reversed(before):
             position, digit = divmod(position, self.true(size))
             index, scale = index + digit * scale, scale * self.top(size)

@@ -147,7 +147,8 @@ def _explained(kernel: Kernel, columns: Sequence[Column], sizes: Sizes, kernels:
 def _fitted(
     code: Sequence[Instruction], columns: Sequence[Column], chosen: Sequence[Column], kernels: _PaddedKernels
 ) -> Cover:
-    sizes, formulas = Sizes(), []
+    sizes = Sizes()
+    formulas: list[str] = []
     sizes.known.update((column, symbol(name, kernels.ranges)) for column, name in zip(chosen, VARIABLES, strict=False))
     done: dict[Any, tuple[str, ...]] = {}
     for kernel, *_ in code:
@@ -221,7 +222,7 @@ class Rewrite:
     def __init__(self, cover: Cover, graph: Graph) -> None:
         pattern, kernels = cover.pattern, _PaddedKernels(cover.ranges, cover.tops)
         remaining, code = (pattern.formulas[at] for at in pattern.layout), []
-        changing = set()
+        changing: set[int] = set()
         for kernel, sources, *_ in instructions(graph.structure):
             formulas = tuple(next(remaining) for _ in _kernel_sizes(kernel))
             owners = [slot for slot, aval in zip(sources, kernel.inputs, strict=True) for _ in aval.shape]

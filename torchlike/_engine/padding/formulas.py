@@ -120,7 +120,8 @@ def _product(column: Column, known: dict[Column, Any]) -> Any:
 
 def independent(columns: Sequence[Column]) -> list[Column]:
     """Those of the columns that the smaller ones do not explain."""
-    sizes, chosen = Sizes(), []
+    sizes = Sizes()
+    chosen: list[Column] = []
     for column in sorted(set(columns), key=lambda column: (sum(column), column)):
         try:
             sizes.explain(column)

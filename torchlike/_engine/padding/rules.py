@@ -45,7 +45,7 @@ def evaluate(frame: Frame, jaxpr: Any, operands: Sequence[Part]) -> list[Part]:
     known.update((var, plain(x, var.aval.shape)) for var, x in zip(jaxpr.constvars, constants, strict=True))
 
     def read(var: Any) -> Part:
-        return plain(var.val, var.aval.shape) if isinstance(var, Literal) else known[var]
+        return plain(var.val, jnp.shape(var.val)) if isinstance(var, Literal) else known[var]
 
     for equation in jaxpr.eqns:
         name, parts = equation.primitive.name, list(map(read, equation.invars))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import zlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -108,7 +109,7 @@ def gather(objects: Objects) -> State:
         "trainable": {name: tensor.requires_grad for name, tensor in leaves.items()},
         "grads": {name: tensor._grad.detach() for name, tensor in leaves.items() if tensor._grad is not None},
         "random": randomness.positions(randomness.GLOBAL),
-        "padding": json.dumps(histories()),
+        "padding": zlib.compress(json.dumps(histories()).encode()),
     }
 
 
@@ -210,4 +211,4 @@ def apply(objects: Objects, state: State) -> None:
         if tensor._grad is not None:
             tensor._grad._device = tensor._device
     randomness.move_all(randomness.GLOBAL, state["random"])
-    restore_histories(json.loads(state.get("padding", "{}")))
+    restore_histories(json.loads(zlib.decompress(state["padding"])) if "padding" in state else {})

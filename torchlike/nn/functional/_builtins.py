@@ -42,7 +42,9 @@ def embedding(
 
 
 @function("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
-def grid_sampler(input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool) -> Tensor:
+def grid_sampler(
+    input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
+) -> Tensor:
     """`nn.functional.grid_sample`, with its modes as numbers."""
     mode = ("bilinear", "nearest", "bicubic")[interpolation_mode]
     return _resizing.grid_sample(input, grid, mode, ("zeros", "border", "reflection")[padding_mode], align_corners)
