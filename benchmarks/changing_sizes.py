@@ -34,6 +34,8 @@ def lengths() -> dict[str, object]:
 
 def generate() -> dict[str, object]:
     """100 greedy tokens from GPT-2."""
+    # PyPI's torchvision, which GPT-2 does not need, cannot be imported beside a CPU build of PyTorch.
+    sys.modules["torchvision"] = None  # type: ignore[assignment]
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     name = "openai-community/gpt2"

@@ -96,6 +96,11 @@ def test_special_functions():
     names = [name for name in vars(torchlike.special) if not name.startswith("_")]
     assert set(names) < set(dir(pytorch.special))
 
+    # Those that take an order or a second argument of their own kind are judged on PyTorch's samples.
+    names = [
+        name for name in names if "poly" not in name and name not in ("gammainc", "gammaincc", "multigammaln", "zeta")
+    ]
+
     def case(torch, x):
         more = {"softmax": [0], "log_softmax": [0], "logsumexp": [0], "xlogy": [x], "xlog1py": [x]}
         return [getattr(torch.special, name)(x, *more.get(name, [])) for name in names]

@@ -32,8 +32,8 @@ class Kernel:
     """
 
     __slots__ = (
-        "__weakref__", "_call", "_function", "derivatives", "host", "inputs", "name", "numbers", "origin", "outputs",
-        "recipe",
+        "__weakref__", "_call", "_function", "derivatives", "host", "inputs", "memo", "name", "numbers", "origin",
+        "outputs", "recipe",
     )  # fmt: skip
 
     def __init__(
@@ -55,6 +55,8 @@ class Kernel:
         self.recipe = recipe
         self.origin = user_line()
         self.derivatives: dict[Any, Any] = {}
+        # For `padding`, which looks at the same kernels again in each new graph.
+        self.memo: Any = None
         self.outputs = self.traced_outputs() if outputs is None else tuple(outputs)
 
     @property

@@ -43,15 +43,16 @@ def stored_name(obj: Any) -> Name | None:
         return "torch", repr(obj).removeprefix("torch.")
     if not isinstance(obj, type | FunctionType):
         return None
+    name = obj.__name__
     if obj in (Size, device):
-        return "torch", obj.__name__
+        return "torch", name
     package, *parts = str(obj.__module__).split(".")
     if package != _PACKAGE:
         return None
     public = list(itertools.takewhile(lambda part: not part.startswith("_"), parts))
-    if vars(sys.modules[".".join([package, *public])]).get(obj.__name__) is not obj:
+    if vars(sys.modules[".".join([package, *public])]).get(name) is not obj:
         return None
-    return _HOMES.get(obj.__name__, ".".join(["torch", *public])), obj.__name__
+    return _HOMES.get(name, ".".join(["torch", *public])), name
 
 
 def is_pytorch(module: str) -> bool:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jax.export import is_symbolic_dim
 
+from ..disk import digest
 from ..facts import forget_general_facts
 from ..graph import Graph, Instruction, instructions
 from ..kernel import Kernel
@@ -26,18 +28,46 @@ Ranges = tuple[tuple[int, int], ...]
 _MAX_GROWTH = 8
 
 
+def _described(kernel: Kernel) -> tuple[str, list[Any]]:
+    if kernel.memo is None:
+        # One with no recipe keeps its sizes. What an op keeps for backward can depend on them.
+        kinds = [(len(aval.shape), aval.dtype.char) for aval in kernel.outputs]
+        shapes = [size for aval in (*kernel.inputs, *kernel.outputs) for size in aval.shape]
+        kernel.memo = digest(kernel.recipe.family or kernel, kinds), [*kernel.recipe.sizes, *shapes]
+    return kernel.memo
+
+
 def _kernel_sizes(kernel: Kernel) -> list[Any]:
-    return [*kernel.recipe.sizes, *[size for aval in (*kernel.inputs, *kernel.outputs) for size in aval.shape]]
+    return _described(kernel)[1]
 
 
-def sizes_of(code: Sequence[Instruction]) -> tuple[int, ...]:
-    """Every size in a graph: for each kernel, those of its recipe, its inputs and its outputs."""
-    known = functools.cache(_kernel_sizes)
-    return tuple([size for instruction in code for size in known(instruction.kernel)])
+def name_and_sizes(structure: Sequence[Any]) -> tuple[str, tuple[int, ...]]:
+    """A name for all about a graph but its sizes; and those of each kernel's recipe, inputs and outputs, in turn."""
+    rest, sizes = list(structure), []
+    for at, item in enumerate(structure):
+        if type(item) is Kernel:
+            rest[at], own = _described(item)
+            sizes += own
+    return digest(rest), tuple(sizes)
+
+
+def spare_share(code: Sequence[Instruction], weights: dict[int, int], samples: Sequence[Sequence[int]]) -> float:
+    """The bytes of the results whose sizes change, over those of the `weights`, which are given by slot.
+
+    It is infinite if a weight meets something that changes, since the work then grows faster than the bytes.
+    """
+    at = changing = 0
+    for kernel, sources, _, _ in code:
+        start, at = at, at + len(_kernel_sizes(kernel))
+        if any(sample[start:at] != samples[0][start:at] for sample in samples):
+            if not weights.keys().isdisjoint(sources):
+                return math.inf
+            changing += sum(aval.nbytes for aval in kernel.outputs)
+    return changing / sum(weights.values()) if any(weights.values()) else math.inf
 
 
 def input_places(code: Sequence[Instruction], slots: Container[int] = range(-(2**31), 0)) -> Iterator[int]:
-    """Where `sizes_of` has the shapes of the graph's own inputs, or of some of them."""
+    """Where the sizes hold the shapes of the graph's own inputs, or of some of them."""
     at = 0
     for kernel, sources, _, _ in code:
         place = at + len(kernel.recipe.sizes)
@@ -53,7 +83,7 @@ def first_variables(code: Sequence[Instruction], samples: Sequence[Sequence[int]
 
 
 class Pattern(NamedTuple):
-    """`formulas[layout[i]]` gives entry `i` of `sizes_of`. The variables are the entries at `places`."""
+    """`formulas[layout[i]]` gives entry `i` of the sizes. The variables are the entries at `places`."""
 
     places: tuple[int, ...]
     formulas: tuple[str, ...]
@@ -63,16 +93,20 @@ class Pattern(NamedTuple):
         """The values of the variables, if these sizes follow the pattern."""
         values = tuple(sizes[at] for at in self.places)
         found = calculator(self.formulas)(*values)
-        return values if all(found[at] == size for at, size in zip(self.layout, sizes, strict=True)) else None
+        return values if tuple(map(found.__getitem__, self.layout)) == tuple(sizes) else None
 
 
 class Cover(NamedTuple):
-    """A pattern, compiled with its variables at `tops`. It is right within `ranges`, while the `inner` sizes fit."""
+    """A pattern, compiled with its variables at `tops`. It is right within `ranges`, while the `inner` sizes fit.
+
+    If it is `cheap`, its padding costs so little that it serves every size that it is right for.
+    """
 
     pattern: Pattern
     ranges: Ranges
     tops: tuple[int, ...]
     inner: tuple[str, ...]
+    cheap: bool = False
 
     def holds(self, values: Sequence[int]) -> bool:
         """Whether the padded program is right for these values of the variables."""
@@ -176,7 +210,7 @@ def _is_undecided(error: BaseException | None) -> bool:
 
 
 def fit(code: Sequence[Instruction], samples: Sequence[Sequence[int]], top_of: Callable[[Column], int]) -> Cover:
-    """A cover for the last of these `sizes_of`. `top_of` gives the padded value of a variable."""
+    """A cover for the last of these samples of sizes. `top_of` gives the padded value of a variable."""
     columns, chosen = list(zip(*samples, strict=True)), first_variables(code, samples)
     while True:
         tops = tuple(top_of(column) for column in chosen)

@@ -6,7 +6,6 @@ holds these histories.
 
 from __future__ import annotations
 
-import functools
 import math
 import threading
 from collections import deque
@@ -16,7 +15,7 @@ from typing import Any
 from .. import disk
 from ..graph import Graph, Instruction, instructions
 from ..kernel import Kernel
-from .cover import Cover, Pattern, Rewrite, first_variables, fit, input_places, sizes_of
+from .cover import Cover, Pattern, Rewrite, first_variables, fit, input_places, name_and_sizes, spare_share
 from .formulas import Column, Refusal
 
 # Padding starts when a new size arrives and the last few runs had two already. Full batches and a short last one
@@ -26,6 +25,8 @@ MEMORY = 8
 SETTLED = 32
 # A program that exists is used if it is at most this much too large, by the number of programs that exist.
 SPARE = (1.15,) * 2 + (1.35,) * 6 + (3.0,)
+# A size may be padded up to this many times over while what changes stays within this share of the weights.
+MAX_GROWTH, CHEAP_SHARE = 32, 1 / 32
 MAX_REFUSALS = 3
 MAX_HISTORIES = 256
 _EXACT = -1
@@ -70,12 +71,15 @@ class History:
     def _first_choice(self, sizes: Sizes, graph: Graph) -> int:
         restless = len(set(self.recent)) > 1
         kept = [sample for sample in self.samples if self.covers or hash(sample) in self.recent]
-        code = list(instructions(graph.structure))
-        # Weights of other sizes belong to another model.
-        weights = {~at for at, cell in enumerate(graph.inputs) if cell.keep_on_device}
-        places = list(input_places(code, weights)) if kept else ()
-        kept = [sample for sample in kept if all(sample[at] == sizes.values[at] for at in places)]
         self.samples = [*kept[1 - MEMORY :], sizes.values]
+        found = self._cheapest(sizes.values, rare=False)
+        if found is not None or not kept:
+            return _EXACT if found is None else found
+        # Weights of other sizes belong to another model.
+        code = list(instructions(graph.structure))
+        weights = {~at: cell.aval.nbytes for at, cell in enumerate(graph.inputs) if cell.keep_on_device}
+        places = list(input_places(code, weights))
+        self.samples = [sample for sample in self.samples if all(sample[at] == sizes.values[at] for at in places)]
         if not (restless or self.covers) or len(self.refusals) >= MAX_REFUSALS:
             return _EXACT
         try:
@@ -83,7 +87,7 @@ class History:
             rare = any(_is_steady(column) and column[-1] < max(column) for column in variables)
             found = self._cheapest(sizes.values, rare)
             if found is None and restless and len(self.samples) > 2:
-                self.covers.append(self._fitted(sizes.name, code, variables, rare))
+                self.covers.append(self._fitted(sizes.name, code, weights, variables, rare))
                 found = len(self.covers) - 1
         except Refusal as refusal:
             self.refusals.append(str(refusal))
@@ -101,11 +105,17 @@ class History:
             values = cover.pattern.variables(sizes)
             if values is not None and cover.holds(values):
                 waste = math.prod(cover.tops) / math.prod(values)
-                if waste <= spare or all(top <= bucket(value) for top, value in zip(cover.tops, values, strict=True)):
+                if (
+                    cover.cheap
+                    or waste <= spare
+                    or all(top <= bucket(value) for top, value in zip(cover.tops, values, strict=True))
+                ):
                     offers.append((waste, at))
         return min(offers)[1] if offers else None
 
-    def _fitted(self, name: str, code: Sequence[Instruction], variables: Sequence[Column], rare: bool) -> Cover:
+    def _fitted(
+        self, name: str, code: Sequence[Instruction], weights: dict[int, int], variables: Sequence[Column], rare: bool
+    ) -> Cover:
         samples = self.samples
         if not rare:
             # A short batch some steps ago is no reason to make the batch size a variable.
@@ -116,16 +126,22 @@ class History:
         peaks = sorted(pair for cover in self.covers for pair in zip(cover.tops, cover.pattern.places, strict=True))
         largest = {tuple(sample[at] for sample in samples): top for top, at in peaks} if rare else {}
 
+        # In decoding, the time goes to reading the weights, and a longer key-value cache hardly adds to it.
+        share = spare_share(code, weights, samples) if len(variables) == 1 else math.inf
+        growth = min(CHEAP_SHARE / max(share, 1e-9), MAX_GROWTH)
+
         def top_of(column: Column) -> int:
+            if growth >= 2:
+                return 1 << int(column[-1] * growth).bit_length() - 1
             if not rare:
                 return bucket(column[-1])
             return max(column) if _is_steady(column) else max(bucket(max(column)), largest.get(column, 0))
 
-        cover = disk.remembered((name, samples, rare, largest), lambda: fit(code, samples, top_of))
+        cover = disk.remembered((name, samples, rare, largest, growth), lambda: fit(code, samples, top_of))
         values = cover.pattern.variables(samples[-1])
         if values is None or not cover.holds(values):
             raise Refusal("some of its sizes shrink as others grow")
-        return cover
+        return cover._replace(cheap=growth >= 2)
 
     def state(self) -> list[Any]:
         """All of the above, as JSON's types."""
@@ -156,21 +172,12 @@ def set_padding(enabled: bool) -> None:
     _enabled = enabled
 
 
-def _family(kernel: Kernel) -> str:
-    """All about a kernel but its sizes. One with no recipe keeps its sizes, even if those around it do not."""
-    # What an op keeps for backward can depend on the sizes.
-    return f"{kernel.recipe.family or kernel}{[(len(aval.shape), aval.dtype.char) for aval in kernel.outputs]}"
-
-
 class Sizes:
     """One structure, as its sizes and a name for the rest."""
 
     def __init__(self, graph: Graph) -> None:
-        code = list(instructions(graph.structure))
-        self._opaque = tuple(kernel for kernel, *_ in code if kernel.recipe.family is None)
-        family = functools.cache(_family)
-        self.name = disk.digest([(family(kernel), sources) for kernel, sources, *_ in code])
-        self.values = sizes_of(code)
+        self._opaque = tuple(item for item in graph.structure if type(item) is Kernel and item.recipe.family is None)
+        self.name, self.values = name_and_sizes(graph.structure)
         self.key = hash(self.values)
 
     def padded(self, graph: Graph) -> tuple[Rewrite, Graph] | None:
