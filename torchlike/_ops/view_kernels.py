@@ -168,11 +168,12 @@ def _put_kernel(root: Aval, layout: Layout, aligned: tuple[bool, ...]) -> Kernel
     return kernel
 
 
+@functools.lru_cache(4096)
 def getter(root: Aval, layout: Layout, offset: int) -> tuple[Kernel, Sequence[int]]:
     """The kernel from storage to a view of it, and its numbers."""
     aligned, starts = _starts(root.size, layout, offset)
     kernel = _get_kernel(root, layout, aligned)
-    return kernel, starts if kernel.numbers else ()
+    return kernel, tuple(starts) if kernel.numbers else ()
 
 
 def putter(root: Aval, layout: Layout, offset: int) -> tuple[Kernel, Sequence[int]]:

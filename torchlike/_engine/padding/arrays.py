@@ -18,12 +18,16 @@ Blocks = tuple[Any, ...]
 
 
 class Part(NamedTuple):
-    """A padded array, its symbolic shape, and the blocks of each axis. A reshape also keeps its `source`."""
+    """A padded array, its symbolic shape, and the blocks of each axis.
+
+    A reshape also keeps its `source`. An input that came with more padding than it needs keeps that array as `roomy`.
+    """
 
     array: Any
     shape: tuple[Any, ...]
     blocks: tuple[Blocks, ...]
     source: Part | None = None
+    roomy: Any = None
 
 
 def plain(array: Any, shape: Sequence[Any]) -> Part:
@@ -87,6 +91,13 @@ class Frame:
         if math.prod(tops) >= 2**31:
             raise Refusal("its elements are too many to count in 32 bits")
         return tops
+
+    def taken(self, array: Any, shape: Sequence[Any]) -> Part:
+        """An input, which has at least the padding that it needs."""
+        tops = self.tops(shape)
+        if array.shape == tops:
+            return plain(array, shape)
+        return plain(lax.slice(array, [0] * len(tops), tops), shape)._replace(roomy=array)
 
     def true(self, size: Any) -> Any:
         """The true value of a size: a Python integer if it is fixed."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ from ..kernel import Kernel
 from ..recipe import Recipe
 from ..value import Aval, Value, aval_of
 from . import index_rules  # noqa: F401  (registers its rules)
-from .arrays import Frame, plain
+from .arrays import Frame
 from .formulas import VARIABLES, Column, Refusal, Sizes, Unexplained, calculator, independent, symbol, varies
 from .rules import evaluate
 from .stored import Padded, padded_to
@@ -136,9 +135,16 @@ class _PaddedKernels:
         """The kernel with symbolic sizes. `formulas` starts with those of its recipe."""
         return kernel.recipe.resized([symbol(formula, self.ranges) for formula in formulas]).make()
 
-    def padded(self, kernel: Kernel, formulas: tuple[str, ...]) -> Kernel:
-        """The padded kernel, given a formula for each of `_kernel_sizes`. It is traced only when a program needs it."""
-        key = kernel.recipe.family, formulas
+    def avals(self, kernel: Kernel, formulas: tuple[str, ...]) -> tuple[list[Aval], list[Aval]]:
+        """The padded types of a kernel's inputs and results, given a formula for each of `_kernel_sizes`."""
+        sizes = iter(calculator(formulas)(*self.tops)[len(kernel.recipe.sizes) :])
+        inputs = [_padded_aval(aval, sizes) for aval in kernel.inputs]
+        return inputs, [_padded_aval(aval, sizes) for aval in kernel.outputs]
+
+    def padded(self, kernel: Kernel, formulas: tuple[str, ...], taken: tuple[Aval, ...] = ()) -> Kernel:
+        """The padded kernel, traced only when a program needs it. It may have `taken` inputs with more padding."""
+        inputs, outputs = self.avals(kernel, formulas)
+        key = kernel.recipe.family, formulas, taken or tuple(inputs)
         if key in self._made:
             return self._made[key]
 
@@ -147,15 +153,13 @@ class _PaddedKernels:
             frame = Frame(self.tops, list(arguments[count]))
             traced = self.symbolic(kernel, formulas[: len(kernel.recipe.sizes)]).trace()
             given = [*arguments[:count], *arguments[count + 1 :]]
-            parts = [plain(array, aval.shape) for array, aval in zip(given, traced.in_avals, strict=True)]
+            parts = [frame.taken(array, aval.shape) for array, aval in zip(given, traced.in_avals, strict=True)]
             results = [frame.compact(part).array for part in evaluate(frame, traced, parts)]
             self.inner |= frame.seen
             return results
 
-        sizes = iter(calculator(formulas)(*self.tops)[len(kernel.recipe.sizes) :])
-        inputs, outputs = ([_padded_aval(aval, sizes) for aval in avals] for avals in (kernel.inputs, kernel.outputs))
         recipe = Recipe("padded", self.padded, *key, self.ranges, self.tops)
-        inputs.append(_sizes_aval(len(self.tops)))
+        inputs = [*key[2], _sizes_aval(len(self.tops))]
         return self._made.setdefault(key, Kernel(kernel.name, function, inputs, kernel.numbers, outputs, recipe=recipe))
 
 
@@ -234,12 +238,6 @@ def fit(code: Sequence[Instruction], samples: Sequence[Sequence[int]], top_of: C
                 raise Refusal("the sizes follow no one pattern") from None
 
 
-@functools.cache
-def _cropper(given: Aval, wanted: Aval) -> Kernel:
-    recipe = Recipe("crop", _cropper, given, wanted)
-    return Kernel("crop", lambda x: [x[tuple(map(slice, wanted.shape))]], [given], (), [wanted], recipe=recipe)
-
-
 def _grown_from(aval: Aval, outputs: Sequence[Aval]) -> Aval:
     """The type of an output that may come back as an input of this type, as a key-value cache does, or this type."""
     for other in outputs:
@@ -255,32 +253,33 @@ class Rewrite:
 
     def __init__(self, cover: Cover, graph: Graph) -> None:
         pattern, kernels = cover.pattern, _PaddedKernels(cover.ranges, cover.tops)
-        remaining, code = (pattern.formulas[at] for at in pattern.layout), []
-        changing: set[int] = set()
-        for kernel, sources, *_ in instructions(graph.structure):
-            formulas = tuple(next(remaining) for _ in _kernel_sizes(kernel))
-            owners = [slot for slot, aval in zip(sources, kernel.inputs, strict=True) for _ in aval.shape]
+        remaining = (pattern.formulas[at] for at in pattern.layout)
+        code = [
+            (kernel, sources, tuple(next(remaining) for _ in _kernel_sizes(kernel)))
+            for kernel, sources, *_ in instructions(graph.structure)
+        ]
+        self._inputs = [cell.aval for cell in graph.inputs]
+        self._results: list[Aval] = []
+        changing: set[tuple[int, Aval]] = set()
+        for kernel, sources, formulas in code:
+            inputs, outputs = kernels.avals(kernel, formulas)
+            self._results += outputs
+            owners = [slot for slot, aval in zip(sources, inputs, strict=True) for _ in aval.shape]
             shapes = zip(owners, formulas[len(kernel.recipe.sizes) :], strict=False)
-            changing.update(slot for slot, formula in shapes if not formula.isdigit())
-            if all(formula.isdigit() for formula in formulas):
-                code.append((kernel, sources))
-            else:
-                code.append((kernels.padded(kernel, formulas), (*sources, ~len(graph.inputs))))
-        self._results = [aval for kernel, _ in code for aval in kernel.outputs]
-        wanted = {~slot: aval for kernel, sources in code for slot, aval in zip(sources, kernel.inputs, strict=True)}
-        self._inputs = [wanted[at] for at in range(len(graph.inputs))]
-
-        # Taking such an input as it was left spares a trip through the host at every step.
+            changing.update((slot, inputs[sources.index(slot)]) for slot, size in shapes if not size.isdigit())
+        # Taking such an input as it was left spares a trip through the host, and lets it grow in its own memory.
         outputs = list(dict.fromkeys(self._results[slot] for slot in graph.outputs))
+        for slot, aval in changing:
+            if slot < 0:
+                self._inputs[~slot] = aval if aval in outputs else _grown_from(aval, outputs)
+
         structure: list[Any] = []
-        cropped: dict[int, int] = {}
-        for at, aval in enumerate(self._inputs):
-            if ~at in changing and aval not in outputs and (grown := _grown_from(aval, outputs)) is not aval:
-                self._inputs[at], cropped[~at] = grown, len(cropped)
-                structure += [_cropper(grown, aval), ~at]
-        self._shift = len(cropped)
-        for kernel, sources in code:
-            structure += [kernel, *[slot + self._shift if slot >= 0 else cropped.get(slot, slot) for slot in sources]]
+        for kernel, sources, formulas in code:
+            if all(formula.isdigit() for formula in formulas):
+                structure += [kernel, *sources]
+            else:
+                given = tuple(self._inputs[~slot] if slot < 0 else self._results[slot] for slot in sources)
+                structure += [kernels.padded(kernel, formulas, given), *sources, ~len(graph.inputs)]
         self._structure = tuple(structure)
 
     def graph(self, graph: Graph, values: Sequence[int]) -> Graph:
@@ -296,7 +295,7 @@ class Rewrite:
         padded.inputs.append(Value(_sizes_aval(len(values)), np.array(values, "int32")).cell)
         padded.dead = graph.dead
         padded.outputs = {
-            slot + self._shift: cell if cell.aval is self._results[slot] else Value(self._results[slot]).cell
+            slot: cell if cell.aval is self._results[slot] else Value(self._results[slot]).cell
             for slot, cell in graph.outputs.items()
         }
         return padded
@@ -304,5 +303,5 @@ class Rewrite:
     def fill(self, graph: Graph, padded: Graph) -> None:
         """Give the graph's output cells what the padded graph's were given."""
         for slot, cell in graph.outputs.items():
-            if (other := padded.outputs[slot + self._shift]) is not cell:
+            if (other := padded.outputs[slot]) is not cell:
                 cell.data = Padded(other.data, cell.aval)

@@ -104,7 +104,9 @@ def _concatenate(frame: Frame, equation: Any, *parts: Part) -> Any:
     sizes = [part.shape[axis] for part in parts]
     if not any(map(is_symbolic_dim, sizes[:-1])):
         return bound(equation, *arrays)
-    result = window(arrays[0], axis, 0, frame.top(sum(sizes)))
+    result = parts[0].roomy
+    if result is None or result.shape != frame.tops(result_shape(equation)):
+        result = window(arrays[0], axis, 0, frame.top(sum(sizes)))
     for array, start in zip(arrays[1:], itertools.accumulate(sizes), strict=False):
         result = lax.dynamic_update_slice_in_dim(result, array, frame.true(start), axis, allow_negative_indices=False)
     return result
