@@ -59,5 +59,5 @@ def test_tiny_models_match_pytorch(tmp_path):
 
 @pytest.mark.pretrained
 @pytest.mark.parametrize("case", ["bert", "distilbert", "gpt2", "t5", "vit", "llama", "lora", "trainer"])
-def test_pretrained_models_match_pytorch(case, tmp_path):
+def test_pretrained_models_match_pytorch(case, tmp_path, optimized):
     compare("pretrained", tmp_path, [case])

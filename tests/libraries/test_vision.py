@@ -37,7 +37,9 @@ def assert_close(got, want, where):
 
 
 @pytest.mark.parametrize("suite", ["tiny", pytest.param("pretrained", marks=pytest.mark.pretrained)])
-def test_models_and_transforms_match_pytorch(suite, tmp_path):
+def test_models_and_transforms_match_pytorch(suite, tmp_path, request):
+    if suite == "pretrained":
+        request.getfixturevalue("optimized")
     ours, theirs = (observe(library, suite, tmp_path) for library in LAUNCHERS)
     assert ours.keys() == theirs.keys()
     if suite == "tiny":
