@@ -8,7 +8,7 @@ demo: $(VENV)/installed-demo
 	$(BIN)/python -m torchlike examples/digits_transfer.py
 
 test: $(VENV)/installed-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 test-pretrained: $(VENV)/installed-test
 	$(BIN)/python -m pytest -q -m pretrained tests/libraries
@@ -35,7 +35,7 @@ $(BIN)/python:
 
 # One stamp for each extra in pyproject.toml, so that the demo does not wait for PyTorch to download.
 $(VENV)/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --editable '.[$*]'
 	touch $@
 
 clean:
