@@ -37,9 +37,9 @@ print(json.dumps([losses, sorted(set(events)), "optax" in sys.modules]))
 """
 
 
-def train(folder, *arguments):
+def train(folder, *arguments, script=SCRIPT):
     settings = {**os.environ, "TORCHLIKE_CACHE_DIR": str(folder), "PYTHONPATH": str(Path(torch.__file__).parents[1])}
-    done = subprocess.run([sys.executable, "-c", SCRIPT, *arguments], env=settings, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", script, *arguments], env=settings, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return json.loads(done.stdout)
 
@@ -59,6 +59,11 @@ def test_a_second_process_finds_its_programs_and_repairs_damaged_ones(tmp_path):
         path.write_bytes(data[: len(data) // 2] if at % 2 else data[:-9] + bytes([data[-9] ^ 1]) + data[-8:])
     assert train(tmp_path, "all", "2")[0] == losses
     assert train(tmp_path, "all", "2")[:2] == [losses, []]
+
+
+def test_a_stored_program_can_call_lapack(tmp_path):
+    script = "import torchlike as t; print(t.linalg.inv((2 * t.eye(2)).requires_grad_()).tolist())"
+    assert [train(tmp_path, script=script) for _ in range(2)] == [[[0.5, 0], [0, 0.5]]] * 2
 
 
 @pytest.fixture

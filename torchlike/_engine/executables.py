@@ -62,6 +62,7 @@ def executable(key: Any, lower: Callable[[], Any], recomputes: bool = False, gat
         found = _loaded(name)
         if found is None:
             _store(name, found := lowered.compile(options))
-        if shortcut:
+        # JAX sets up libraries such as LAPACK as it lowers a call to them, and running one before that is a crash.
+        if shortcut and not any(mark in text for mark in ("_ffi", "lapack_", "blas_")):
             disk.store(shortcut, name)
     return found
