@@ -12,7 +12,4 @@ os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 @pytest.fixture
 def optimized(monkeypatch):
     """Compile as a user's process does, here and in any process that the test starts."""
-    from torchlike._engine.executables import COMPILER_OPTIONS
-
     monkeypatch.delenv("XLA_FLAGS")
-    monkeypatch.setitem(COMPILER_OPTIONS, "xla_backend_optimization_level", 3)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+import os
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,14 +13,16 @@ from jax.experimental import serialize_executable
 
 from . import disk
 
-# Without this analysis, XLA copies each weight that backward reads and the optimizer then overwrites.
-COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_copy_insertion_use_region_analysis": True}
-# On the CPU, XLA drops barriers early, and then merges what `jax.checkpoint` repeats with the forward pass again.
-_KEEP_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
-# It would also gather all the parts of split weights at the start, and hold every gradient whole until the end.
-_LAYER_BY_LAYER = {"xla_disable_hlo_passes": "cse_barrier_expander,cpu-all-reduce-combiner"}
+CPU_OPTIONS: dict[str, Any] = {
+    # Without this analysis, XLA copies each weight that backward reads and the optimizer then overwrites.
+    "xla_cpu_copy_insertion_use_region_analysis": True,
+    # Level 3 compiles more slowly, and its code for the short rows of a recurrent cell takes 1.6 times as long.
+    "xla_backend_optimization_level": 2,
+}
 # The settings of JAX that change what a program traces or compiles to.
 _JAX_SETTINGS = ("jax_default_device", "jax_default_matmul_precision", "jax_disable_most_optimizations")
+_CUSTOM_CALL = re.compile(r'custom_call @"?([\w.$]+)')
+_LIBRARY_CALL = re.compile("_ffi|lapack_|blas_")
 
 
 def _loaded(name: str | None) -> Any:
@@ -38,14 +42,21 @@ def _store(name: str, compiled: Any) -> None:
         disk.store(name, (*serialize_executable.serialize(compiled), ids))
 
 
-def executable(key: Any, lower: Callable[[], Any], recomputes: bool = False, gathers: bool = False) -> Any:
+def _options(disabled_passes: Sequence[str]) -> dict[str, Any]:
+    """XLA's options. Those that the user has set in `XLA_FLAGS` stand."""
+    if jax.default_backend() != "cpu":
+        return {}
+    options = CPU_OPTIONS | ({"xla_disable_hlo_passes": ",".join(disabled_passes)} if disabled_passes else {})
+    return {name: value for name, value in options.items() if name not in os.environ.get("XLA_FLAGS", "")}
+
+
+def executable(key: Any, lower: Callable[[], Any], disabled_passes: Sequence[str] = ()) -> Any:
     """What `lower().compile()` gives. A `key` that determines the program lets a later process skip `lower` too.
 
     Executables are stored under the text of their program, so one outlives a change of torchlike that leaves it alone.
+    `disabled_passes` names passes of the CPU's compiler.
     """
-    options = COMPILER_OPTIONS
-    if (recomputes or gathers) and jax.default_backend() == "cpu":
-        options = options | (_LAYER_BY_LAYER if gathers else _KEEP_BARRIERS)
+    options = _options(disabled_passes)
     # Processes that share a job must all compile alike, and may not share a disk.
     if disk.cache.folder is None or jax.process_count() > 1:
         return lower().compile(options)
@@ -55,14 +66,15 @@ def executable(key: Any, lower: Callable[[], Any], recomputes: bool = False, gat
     if found is None:
         lowered = lower()
         text = lowered.as_text()
+        calls = set(_CUSTOM_CALL.findall(text))
         # A callback is an address in this process.
-        if "callback" in text:
+        if any("callback" in call for call in calls):
             return lowered.compile(options)
         name = disk.digest(text, options, target)
         found = _loaded(name)
         if found is None:
             _store(name, found := lowered.compile(options))
         # JAX sets up libraries such as LAPACK as it lowers a call to them, and running one before that is a crash.
-        if shortcut and not any(mark in text for mark in ("_ffi", "lapack_", "blas_")):
+        if shortcut and not any(map(_LIBRARY_CALL.search, calls)):
             disk.store(shortcut, name)
     return found

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from . import memory, stepwise
+from . import heap, memory, stepwise
 from .cache import Entry, entry_for, program_for
 from .graph import Graph
 from .lockstep import fetch
@@ -155,6 +155,8 @@ def _prepare_run(graph: Graph, program: Program | None) -> Callable[[], None]:
     wait(MAX_IN_FLIGHT - 1)
     if program.bytes_needed >= memory.SMALL_RUN or memory.peak.is_reset:
         _require_room(program)
+    if heap.is_kept and program.placement is None:
+        heap.make_room(program.bytes_needed, program.fresh_bytes, wait)
 
     def commit() -> None:
         with jax.enable_x64(True):

@@ -35,6 +35,15 @@ def _donations(code: Sequence[Instruction], graph: Graph) -> dict[int, int]:
     return pairs
 
 
+def _harmful_passes(code: Sequence[Instruction], placement: Placement | None) -> list[str]:
+    """The passes of XLA's CPU compiler that would undo a saving of memory."""
+    if placement is not None and placement.strategy == "fsdp":
+        # It would gather all the parts of split weights at the start, and hold every gradient whole until the end.
+        return ["cse_barrier_expander", "cpu-all-reduce-combiner"]
+    # It drops barriers early, and then merges what `jax.checkpoint` repeats with the forward pass again.
+    return ["cse_barrier_expander"] if any(kernel.name == "checkpoint_backward" for kernel, *_ in code) else []
+
+
 class Program:
     """An executable for one structure, one set of outputs and one set of donated inputs."""
 
@@ -80,13 +89,9 @@ class Program:
         recipes = [(instruction.kernel.recipe.key, instruction.sources) for instruction in code]
         key = (recipes, self.outputs, self._order, len(pairs)) if all(name for name, _ in recipes) else None
         # Which inputs are split is not in the key, so a spread program is found on disk by its text alone.
-        self._executable = executable(
-            None if placement else key,
-            lower,
-            recomputes=any(instruction.kernel.name == "checkpoint_backward" for instruction in code),
-            gathers=placement is not None and placement.strategy == "fsdp",
-        )
+        self._executable = executable(None if placement else key, lower, _harmful_passes(code, placement))
         self.bytes_needed = memory.bytes_needed(self._executable)
+        self.fresh_bytes = [self.output_bytes[slot] for slot in self.outputs[len(pairs) :]]
         self._layouts = placement and self._executable.input_shardings[0]
 
     def arguments(self, graph: Graph) -> list[Any]:
