@@ -25,6 +25,7 @@ from .value import Cell
 HOST_ELEMENTS = 1 << 16
 # Each run in flight holds its own buffers, so recording may get only this far ahead of the device.
 MAX_IN_FLIGHT = 2
+_LARGE_UPLOAD = 1 << 20
 
 _in_flight: deque[Any] = deque()
 _in_flight_lock = threading.Lock()
@@ -78,11 +79,19 @@ def _compute_on_host(graph: Graph) -> Callable[[], None]:
 
 def _upload(graph: Graph) -> None:
     """Move host data that keeps being used to the device for good. One-off batches go in as they are."""
+    moving = []
     for cell in graph.inputs:
         if type(cell.data) is np.ndarray:
             if cell.keep_on_device or hasattr(cell, "was_used"):
-                cell.data = jax.device_put(cell.data)
+                moving.append(cell)
             cell.was_used = True
+    if moving:
+        heap.make_room(0, [cell.aval.nbytes for cell in moving], wait)
+    for cell in moving:
+        cell.data = jax.device_put(cell.data)
+        # Until a copy is done, its host array cannot be freed, and a model would be held twice.
+        if cell.aval.nbytes >= _LARGE_UPLOAD:
+            cell.data.block_until_ready()
 
 
 def wait(in_flight: int = 0) -> None:
@@ -155,8 +164,8 @@ def _prepare_run(graph: Graph, program: Program | None) -> Callable[[], None]:
     wait(MAX_IN_FLIGHT - 1)
     if program.bytes_needed >= memory.SMALL_RUN or memory.peak.is_reset:
         _require_room(program)
-    if heap.is_kept and program.placement is None:
-        heap.make_room(program.bytes_needed, program.fresh_bytes, wait)
+    if program.placement is None:
+        heap.make_room(program.scratch_bytes, program.fresh_bytes, wait)
 
     def commit() -> None:
         with jax.enable_x64(True):

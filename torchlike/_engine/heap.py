@@ -1,7 +1,7 @@
 """Keeping a CPU program's working memory from one run to the next, under glibc.
 
 XLA allocates it afresh for each run, and glibc maps so large a block anew each time, so every page of it faults. That
-took a quarter of a fine-tuning step. glibc does reuse free space in its main heap, so a run is given room there.
+takes a quarter of a fine-tuning step. glibc does reuse free space in its main heap, so a run is given room there.
 """
 
 from __future__ import annotations
@@ -30,16 +30,17 @@ _MOSTLY = 0.75
 def _glibc() -> Any:
     """The C library, unless it is another, the user has tuned its allocator, or an accelerator will do the work."""
     tuned = "malloc" in os.environ.get("GLIBC_TUNABLES", "") or any(name.startswith("MALLOC_") for name in os.environ)
-    accelerated = os.environ.get("JAX_PLATFORMS") != "cpu" and any(
-        map(importlib.util.find_spec, ("jax_plugins", "libtpu"))
-    )
+    plugins = map(importlib.util.find_spec, ("jax_plugins", "libtpu"))
+    if tuned or (os.environ.get("JAX_PLATFORMS") != "cpu" and any(plugins)):
+        return None
     with contextlib.suppress(OSError, ValueError, AttributeError):
-        if os.confstr("CS_GNU_LIBC_VERSION") and not tuned and not accelerated:
-            libc = ctypes.CDLL(None)
-            libc.malloc.restype, libc.malloc.argtypes = ctypes.c_void_p, [ctypes.c_size_t]
-            libc.free.restype, libc.free.argtypes = None, [ctypes.c_void_p]
-            libc.malloc_trim.argtypes = [ctypes.c_size_t]
-            libc.mincore.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p]
+        if os.confstr("CS_GNU_LIBC_VERSION"):
+            libc, pointer, size = ctypes.CDLL(None), ctypes.c_void_p, ctypes.c_size_t
+            libc.malloc.restype, libc.malloc.argtypes = pointer, [size]
+            libc.free.restype, libc.free.argtypes = None, [pointer]
+            libc.malloc_trim.argtypes = [size]
+            libc.mincore.argtypes = [pointer, size, pointer]
+            libc.madvise.argtypes = [pointer, size, ctypes.c_int]
             # Other arenas cannot hold a block above 64 MiB. A thread picks one as it starts, so this cannot wait.
             libc.mallopt(_ARENA_MAX, 1)
             return libc
@@ -47,7 +48,6 @@ def _glibc() -> Any:
 
 
 _libc = _glibc()
-is_kept = _libc is not None
 
 
 @functools.lru_cache(maxsize=1)
@@ -56,28 +56,41 @@ def _keep_up_to(size: int) -> None:
     _libc.mallopt(_TRIM_THRESHOLD, size if size < 2**31 else -1)
 
 
-def _resident_bytes(start: int, size: int) -> int:
-    pages = np.zeros(size // mmap.PAGESIZE, np.uint8)
-    _libc.mincore(start - start % mmap.PAGESIZE, len(pages) * mmap.PAGESIZE, pages.ctypes.data)
-    return np.count_nonzero(pages) * mmap.PAGESIZE
+def _pages(start: int, size: int) -> tuple[int, int]:
+    """The start and size of the whole pages in a block."""
+    first = start + -start % mmap.PAGESIZE
+    return first, (start + size - first) // mmap.PAGESIZE * mmap.PAGESIZE
 
 
-def make_room(total: int, outputs: Sequence[int], wait: Callable[[], None]) -> None:
-    """Leave free space in the heap for a run that allocates `total` bytes: these outputs, and one block of scratch.
+def _is_resident(start: int, size: int) -> bool:
+    flags = np.zeros(size // mmap.PAGESIZE, np.uint8)
+    _libc.mincore(start, size, flags.ctypes.data)
+    return np.count_nonzero(flags) * mmap.PAGESIZE >= _MOSTLY * size - _SLACK
+
+
+def make_room(scratch: int, arrays: Sequence[int], wait: Callable[[], None]) -> None:
+    """Leave free space in the heap for one block of `scratch` bytes, and for arrays of these sizes.
 
     `wait()` must let earlier runs finish, since they hold the same space.
     """
+    if _libc is None:
+        return
+    total = scratch + sum(arrays)
     _keep_up_to(max(2 * total, 4 * _LARGE_BLOCK))
     if total < _LARGE_BLOCK:
         return
     wait()
-    scratch, large = max(total - sum(outputs), 0), [size for size in outputs if size >= _LARGE_BLOCK]
+    large = [size for size in arrays if size >= _LARGE_BLOCK]
+    sizes = [size + _SLACK for size in (scratch, *large, sum(arrays) - sum(large))]
     _libc.mallopt(_MMAP_MAX, 0)
-    starts = [_libc.malloc(size + _SLACK) for size in (scratch, *large, sum(outputs) - sum(large))]
+    starts = [_libc.malloc(size) for size in sizes]
     _libc.mallopt(_MMAP_MAX, _DEFAULT_MMAP_MAX)
-    # If the space has moved, the pages that the last run used would stay in memory beside it.
-    if starts[0] and _resident_bytes(starts[0], scratch) < _MOSTLY * scratch - _SLACK:
+    blocks = [_pages(start, size) for start, size in zip(starts, sizes, strict=True) if start]
+    if blocks and not (scratch and _is_resident(*blocks[0])):
+        # The space has moved, and the pages that earlier runs used would stay in memory beside it.
         release()
+        for block in blocks:
+            _libc.madvise(*block, mmap.MADV_HUGEPAGE)
     for start in starts:
         _libc.free(start)
 

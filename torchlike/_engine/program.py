@@ -92,6 +92,7 @@ class Program:
         self._executable = executable(None if placement else key, lower, _harmful_passes(code, placement))
         self.bytes_needed = memory.bytes_needed(self._executable)
         self.fresh_bytes = [self.output_bytes[slot] for slot in self.outputs[len(pairs) :]]
+        self.scratch_bytes = max(self.bytes_needed - sum(self.fresh_bytes), 0)
         self._layouts = placement and self._executable.input_shardings[0]
 
     def arguments(self, graph: Graph) -> list[Any]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from .._engine import heap as _heap
 from .._engine import memory as _memory
 from .._engine import tape as _tape
 from .._missing import missing_from as _missing_from
@@ -33,7 +34,8 @@ def _allocator_stats(device: Any) -> dict[str, int]:
 
 
 def empty_cache() -> None:
-    """Do nothing: JAX keeps its memory pool for the life of the process."""
+    """Return the memory kept for CPU programs. On an accelerator, JAX keeps its pool for the life of the process."""
+    _heap.release()
 
 
 def ipc_collect() -> None:
