@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from .._engine.aligned import aligned_empty
 from .._ops import dtypes
 from .errors import HEAD, BadFileError, truncated, wrong_kind
 from .rebuilding import StorageType, Stored, check_sizes, located
@@ -134,7 +135,7 @@ class Archive(_Reader):
                 lengths = LOCAL_HEADER.unpack_from(self._mapping, entry.header_offset)
                 start = entry.header_offset + LOCAL_HEADER.size + sum(lengths)
                 return np.require(np.frombuffer(self._mapping, dtype._numpy, count, start), requirements="A")
-            array = np.empty(count, dtype._numpy)
+            array = aligned_empty((count,), dtype._numpy)
             fill(array, stream)
         return array.byteswap(inplace=True) if self._swapped else array
 

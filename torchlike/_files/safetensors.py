@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from safetensors import SafetensorError
 
+from .._engine.aligned import aligned_empty
 from .._functions.creation import finish
 from .._ops import dtypes
 from .._tensor.registry import function
@@ -100,7 +101,7 @@ def read_tensors(file: BinaryIO, device: Any) -> dict[str, Tensor]:
         raise wrong_kind(head, "a safetensors file")
     stream, tensors = Bounded(file), {}
     for entry in _entries(stream):
-        array = np.empty(entry.shape, entry.dtype._numpy)
+        array = aligned_empty(entry.shape, entry.dtype._numpy)
         fill(array, stream)
         tensors[entry.name] = finish(array, device)
     return dict(sorted(tensors.items()))

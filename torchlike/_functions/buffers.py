@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from .._engine.aligned import aligned_empty
 from .._ops import dtypes
 from .._tensor.device import CPU, META, device
 from .._tensor.mirror import mirror_of
@@ -125,7 +126,7 @@ class _FileBytes(UntypedStorage):
         ):
             return super().__getitem__(index)
         span = range(self._nbytes)[index]
-        found, done = np.empty(len(span), np.uint8), 0
+        found, done = aligned_empty((len(span),), np.dtype(np.uint8)), 0
         while done < len(span):
             if not (count := os.preadv(self._descriptor, [found[done:].data], span.start + done)):
                 raise RuntimeError("The file behind this storage was truncated while it was being read.")

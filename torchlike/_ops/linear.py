@@ -4,57 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from typing import Any
 
-import jax
 import numpy as np
-from jax import lax
-from jax.core import max_dim
-from jax.custom_derivatives import SymbolicZero
-from jax.export import is_symbolic_dim
 
 from . import rules
 from .define import Array, op
 from .shapes import check_expands
+from .thin_products import rows_by_rows
 from .xp import matmul_precision, on_host, xp
-
-
-# A smaller weight is quick to repack, and with more rows, transposing the result costs what is saved.
-_LARGE_WEIGHT = 1 << 17
-_FEW_ROWS = 64
-
-
-def _plain_product(left: Array, right: Array) -> Array:
-    return lax.dot_general(left, right, (((1,), (1,)), ((), ())), precision=matmul_precision())
-
-
-@jax.custom_jvp
-def _weight_first(rows: Array, weight: Array) -> Array:
-    """XLA's CPU product repacks its right operand on each run and reads the left where it lies."""
-    return lax.optimization_barrier(_plain_product(weight, rows)).T
-
-
-def _weight_first_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    # The tangent of the plain product transposes to the quicker gradients.
-    pairs = [(tangents[0], primals[1]), (primals[0], tangents[1])]
-    terms = [_plain_product(*pair) for pair in pairs if SymbolicZero not in map(type, pair)]
-    return _weight_first(*primals), sum(terms[1:], terms[0])
-
-
-_weight_first.defjvp(_weight_first_jvp, symbolic_zeros=True)
-
-
-def _is_mostly_weight(rows: Array, weight: Array) -> bool:
-    count = rows.shape[0]
-    if is_symbolic_dim(weight.size) or weight.size < _LARGE_WEIGHT or jax.default_backend() != "cpu":
-        return False
-    return count != 1 and max_dim(count, _FEW_ROWS) == _FEW_ROWS
 
 
 def _rows_by_rows(left: Array, right: Array) -> Array:
     """`left @ right.T` for two matrices, without a transposed copy."""
     if not on_host():
-        return (_weight_first if _is_mostly_weight(left, right) else _plain_product)(left, right)
+        return rows_by_rows(left, right)
     if left.dtype.itemsize == 2 and left.dtype.kind in "fV":
         left, right = left.astype(np.float32), right.astype(np.float32)
     return left @ right.T

@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from . import dtypes, rules
 from .define import Array, Op, Scalar, op
 from .shapes import axis, broadcast, check_expands
-from .xp import matmul_precision, on_host, xp
+from .thin_products import rows_by_columns
+from .xp import on_host, xp
 
 
 def same_number(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dtype | None:
@@ -26,7 +26,7 @@ def same_number(name: str, operands: Sequence[dtypes.Typed]) -> dtypes.dtype | N
 def product(a: Any, b: Any) -> Any:
     """`a @ b` at the chosen precision. Half precision stays as it is, so that accelerators can use their fast units."""
     if not on_host():
-        return jnp.matmul(a, b, precision=matmul_precision())
+        return rows_by_columns(a, b)
     if dtypes.from_numpy(a.dtype) in dtypes.HALVES:
         return np.matmul(a.astype("float32"), b.astype("float32"))
     return np.matmul(a, b)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._engine.aligned import aligned_empty
 from .generator import Generator
 
 # Large draws are worked out this many elements at a time, so that the temporaries stay in the cache.
@@ -40,7 +41,7 @@ def units(generator: Generator, count: int, dtype: np.dtype = _F64) -> np.ndarra
 def _in_chunks(count: int, dtype: np.dtype, part: Callable[[int], np.ndarray]) -> np.ndarray:
     if count <= _CHUNK:
         return part(count).astype(dtype, copy=False)
-    result = np.empty(count, dtype)
+    result = aligned_empty((count,), dtype)
     for start in range(0, count, _CHUNK):
         result[start : start + _CHUNK] = part(min(_CHUNK, count - start))
     return result
@@ -97,7 +98,7 @@ def normal(generator: Generator, count: int, dtype: np.dtype, mean: float = 0.0,
         return normal_in_twos(generator, count, mean, std).astype(dtype)
     if not count % BLOCK:
         return _in_chunks(count, dtype, lambda size: _normal_blocks(generator, size, dtype, mean, std))
-    result = np.empty(count, dtype)
+    result = aligned_empty((count,), dtype)
     result[: count - count % BLOCK] = normal(generator, count - count % BLOCK, dtype, mean, std)
     skip_units(generator, _wasted(count, dtype), dtype)
     result[-BLOCK:] = _normal_blocks(generator, BLOCK, dtype, mean, std)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.aligned import aligned_copy
 from .._engine.derivative import is_float
 from .._engine.kernel import Kernel
 from .._engine.recipe import Recipe
@@ -92,7 +93,7 @@ def write_value(target: Tensor, value: Value) -> None:
 def _write_array(target: Tensor, values: np.ndarray) -> None:
     storage = target._storage
     if target._layout is storage.layout:
-        storage.replace(np.array(values, order="C"))
+        storage.replace(aligned_copy(values))
     elif storage.host:
         storage.write_on_host(target._layout, target._offset, values)
     else:

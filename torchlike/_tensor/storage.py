@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.aligned import aligned_copy
 from .._engine.tape import HOLLOW, Tape, current, read
 from .._engine.value import Aval, Cell, Value, aval_of
 from .._ops import dtypes
@@ -73,7 +74,7 @@ class Storage:
         if self.value is not None and not (self.weight and self.host):
             return self.value
         if self.is_shared():
-            return Value(self.aval, self.contents().copy())
+            return Value(self.aval, aligned_copy(self.contents()))
         value = self.value = self.value or Value(self.aval, self.contents())
         if self.weight:
             value.cell.keep_on_device = True
@@ -83,7 +84,7 @@ class Storage:
     def pinned(self) -> Value:
         """`capture`, but a weight on the host stays there. The value is the same one until the storage is written."""
         if self.value is None and self.is_shared():
-            return Value(self.aval, self.contents().copy())
+            return Value(self.aval, aligned_copy(self.contents()))
         self.value = self.value or Value(self.aval, self.contents())
         return self.value
 

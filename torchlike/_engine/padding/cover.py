@@ -51,18 +51,20 @@ def name_and_sizes(structure: Sequence[Any]) -> tuple[str, tuple[int, ...]]:
 
 
 def spare_share(code: Sequence[Instruction], weights: dict[int, int], samples: Sequence[Sequence[int]]) -> float:
-    """The bytes of the results whose sizes change, over those of the `weights`, which are given by slot.
+    """The bytes of the results, or if more of the inputs, whose sizes change, over those of the `weights`, by slot.
 
     It is infinite if a weight meets something that changes, since the work then grows faster than the bytes.
     """
     at = changing = 0
+    given: dict[int, int] = {}
     for kernel, sources, _, _ in code:
         start, at = at, at + len(_kernel_sizes(kernel))
         if any(sample[start:at] != samples[0][start:at] for sample in samples):
             if not weights.keys().isdisjoint(sources):
                 return math.inf
             changing += sum(aval.nbytes for aval in kernel.outputs)
-    return changing / sum(weights.values()) if any(weights.values()) else math.inf
+            given.update((slot, aval.nbytes) for slot, aval in zip(sources, kernel.inputs, strict=True) if slot < 0)
+    return max(changing, sum(given.values())) / sum(weights.values()) if any(weights.values()) else math.inf
 
 
 def input_places(code: Sequence[Instruction], slots: Container[int] = range(-(2**31), 0)) -> Iterator[int]:

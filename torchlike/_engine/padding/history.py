@@ -43,6 +43,11 @@ def _is_steady(column: Column) -> bool:
     return 2 * column.count(max(column)) > len(column)
 
 
+def _growth(code: Sequence[Instruction], weights: dict[int, int], samples: Sequence[Sequence[int]]) -> float:
+    """How many times over a size can be padded for little. In decoding, the time goes to reading the weights."""
+    return min(CHEAP_SHARE / max(spare_share(code, weights, samples), 1e-9), MAX_GROWTH)
+
+
 class History:
     """The graphs that differ in nothing but their sizes."""
 
@@ -80,13 +85,18 @@ class History:
         weights = {~at: cell.aval.nbytes for at, cell in enumerate(graph.inputs) if cell.keep_on_device}
         places = list(input_places(code, weights))
         self.samples = [sample for sample in self.samples if all(sample[at] == sizes.values[at] for at in places)]
-        if not (restless or self.covers) or len(self.refusals) >= MAX_REFUSALS:
+        if len(self.refusals) >= MAX_REFUSALS:
+            return _EXACT
+        # Padding that costs next to nothing need not wait for a third size.
+        eager = len(self.samples) == 2 and not self.covers and _growth(code, weights, self.samples) >= 2
+        if not (restless or self.covers or eager):
             return _EXACT
         try:
             variables = first_variables(code, self.samples)
+            eager = eager and len(variables) == 1
             rare = any(_is_steady(column) and column[-1] < max(column) for column in variables)
             found = self._cheapest(sizes.values, rare)
-            if found is None and restless and len(self.samples) > 2:
+            if found is None and (eager or (restless and len(self.samples) > 2)):
                 self.covers.append(self._fitted(sizes.name, code, weights, variables, rare))
                 found = len(self.covers) - 1
         except Refusal as refusal:
@@ -126,9 +136,7 @@ class History:
         peaks = sorted(pair for cover in self.covers for pair in zip(cover.tops, cover.pattern.places, strict=True))
         largest = {tuple(sample[at] for sample in samples): top for top, at in peaks} if rare else {}
 
-        # In decoding, the time goes to reading the weights, and a longer key-value cache hardly adds to it.
-        share = spare_share(code, weights, samples) if len(variables) == 1 else math.inf
-        growth = min(CHEAP_SHARE / max(share, 1e-9), MAX_GROWTH)
+        growth = _growth(code, weights, samples) if len(variables) == 1 else 0.0
 
         def top_of(column: Column) -> int:
             if growth >= 2:

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from ..._engine import placement
+from ..._engine.aligned import aligned_empty
 from ..._engine.tape import read
 from ..._engine.value import Aval, Value, aval_of
 from ..._ops import dtypes
@@ -94,7 +95,7 @@ def meet(name: str) -> None:
 def _read_part(store: Any, index: Any, dtype: np.dtype) -> np.ndarray:
     """A block of a stored array, one piece at a time. Orbax would read them all at once, and hold them twice."""
     spans = [range(size)[cut] for size, cut in zip(store.shape, index, strict=True)]
-    block = np.empty([len(span) for span in spans], dtype)
+    block = aligned_empty([len(span) for span in spans], dtype)
     cuts = [
         itertools.pairwise([span.start, *range(span.start // step * step + step, span.stop, step), span.stop])
         for span, step in zip(spans, store.chunk_layout.read_chunk.shape, strict=True)
