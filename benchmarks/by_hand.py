@@ -4,9 +4,7 @@ Usage: by_hand.py [JOB ...]. Prints a table. The two steps alternate in one proc
 """
 
 import functools
-import statistics
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from alternating import median_milliseconds
 from jax import lax
 
 import torchlike as torch
@@ -158,16 +157,10 @@ def main() -> None:
     print("| step | by hand (ms) | torchlike (ms) | ratio |\n|---|---|---|---|")
     for name in sys.argv[1:] or jobs:
         torch.manual_seed(0)
-        pair, seconds = steps(jobs[name]()), ([], [])
+        pair = steps(jobs[name]())
         for _ in range(3):
             np.testing.assert_allclose(*[step() for step in pair], rtol=1e-3)
-        end = time.perf_counter() + SECONDS
-        while time.perf_counter() < end:
-            for step, times in zip(pair, seconds, strict=True):
-                start = time.perf_counter()
-                step()
-                times.append(time.perf_counter() - start)
-        theirs, ours = (1000 * statistics.median(times) for times in seconds)
+        theirs, ours = median_milliseconds(pair, SECONDS)
         print(f"| {name} | {theirs:.3g} | {ours:.3g} | {ours / theirs:.2f} |", flush=True)
 
 

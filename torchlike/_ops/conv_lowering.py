@@ -18,7 +18,7 @@ from jax.export import is_symbolic_dim
 
 from .dtypes import Settings
 from .shapes import Shape
-from .windows import Slide, padded, patches, patches_of_positions, taps
+from .windows import Slide, patches, patches_of_positions, settled_taps
 from .xp import matmul_precision, on_host, xp
 
 Lowering = Callable[[Any, Any, Sequence[Slide], int], Any]
@@ -28,7 +28,8 @@ Lowering = Callable[[Any, Any, Sequence[Slide], int], Any]
 SMALL_MAP = 16
 # A weight up to this size is cheap to transpose.
 SMALL_WEIGHT = 1 << 17
-CHUNK_ELEMENTS = 1 << 20
+CHUNK_ELEMENTS = 1 << 21
+MIN_ROW = 8
 # Sizes of one sample's columns.
 FEW_COLUMN_ELEMENTS = 1 << 16
 MAX_COLUMN_ELEMENTS = 1 << 24
@@ -90,44 +91,70 @@ def gathered_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) 
     return xp.moveaxis(product.reshape(batch, *steps, filters), -1, 1)
 
 
-def _settled(x: Any, slides: Sequence[Slide]) -> tuple[Any, Sequence[Slide]]:
-    """The input padded and held in memory. XLA would otherwise compute the layers before it again for every tap."""
-    if all(s.tiles for s in slides):
-        return x, slides
-    x = jax.lax.optimization_barrier(padded(x, 2, [(s.before, s.after) for s in slides]))
-    return x, [s._replace(size=size, before=0, after=0) for s, size in zip(slides, x.shape[2:], strict=True)]
-
-
 def _column_elements(channels: int, slides: Sequence[Slide]) -> int:
     """The size of one sample's columns."""
     return channels * math.prod(s.kernel * s.steps for s in slides)
 
 
-def _in_chunks(convolve: Callable[[Any, Sequence[Slide]], Any], x: Any, slides: Sequence[Slide]) -> Any:
-    """Convolve a few samples at a time, so that their windows stay in cache and backward keeps none of them."""
-
-    def chunk(samples: Any) -> Any:
-        return convolve(*_settled(samples, slides))
-
+def _in_chunks(convolve: Callable[[Any], Any], x: Any, elements: Any) -> Any:
+    """Convolve a few samples at a time, so that the `elements` that each needs stay in cache and backward keeps none."""
     batch = x.shape[0]
-    if Settings.split_batches or any(is_symbolic_dim(s.size) for s in slides):
-        return chunk(x)
-    fitting = max(CHUNK_ELEMENTS // max(_column_elements(x.shape[1], slides), 1), 1)
+    if Settings.split_batches or is_symbolic_dim(elements):
+        return convolve(x)
+    fitting = max(CHUNK_ELEMENTS // max(elements, 1), 1)
     if max_dim(batch, fitting) == fitting:
-        return chunk(x)
+        return convolve(x)
     size = next(size for size in range(fitting, 0, -1) if batch % size == 0)
-    result = jax.lax.map(jax.checkpoint(chunk, prevent_cse=False), x.reshape(-1, size, *x.shape[1:]))
+    result = jax.lax.map(jax.checkpoint(convolve, prevent_cse=False), x.reshape(-1, size, *x.shape[1:]))
     return result.reshape(batch, *result.shape[2:])
+
+
+def _columns(samples: Any, slides: Sequence[Slide]) -> Any:
+    """The windows over the last dimensions of a batch, as (channels, taps, batch, ...)."""
+    first = samples.ndim - len(slides)
+    if all(s.tiles for s in slides):
+        return xp.moveaxis(patches(samples.swapaxes(0, 1), first, slides), first, 1)
+    return xp.stack(settled_taps(samples.swapaxes(0, 1), first, slides), 1)
 
 
 def chunked_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
     """The matrix product for large maps, whose own rows are long enough to copy quickly."""
 
-    def product(samples: Any, unpadded: Sequence[Slide]) -> Any:
-        columns = xp.moveaxis(patches(samples, 2, unpadded), 0, 2)
-        return xp.moveaxis(_times_columns(weight, columns, groups), 0, 1)
+    def product(samples: Any) -> Any:
+        return _times_columns(weight, _columns(samples, slides), groups).swapaxes(0, 1)
 
-    return _in_chunks(product, x, slides)
+    return _in_chunks(product, x, _column_elements(x.shape[1], slides))
+
+
+def _row_elements(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> int:
+    """The size of one sample's columns and products in `product_by_rows`."""
+    down, *across = slides
+    products = down.kernel * weight_shape[0] * math.prod(s.steps for s in across)
+    return down.size * (_column_elements(weight_shape[1] * groups, across) + products)
+
+
+def product_by_rows(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
+    """Each row of the kernel as a filter of its own, with the results shifted and added. The first stride must be 1.
+
+    A 3x3 kernel then copies its input 3 times and not 9.
+    """
+    (down, *across), (filters, depth) = slides, weight.shape[:2]
+    rows = xp.moveaxis(weight.reshape(groups, filters // groups, *weight.shape[1:]), 3, 1)
+    rows = rows.reshape(down.kernel * filters, depth, *weight.shape[3:])
+    back = down._replace(size=down.steps, before=down.reach - 1 - down.before, after=down.reach - 1 - down.after)
+
+    def shifted_copies(result: Any) -> Any:
+        return xp.stack(settled_taps(result, 3, [back, *[Slide(s.steps, 1, 1, 1, 0, 0) for s in across]])[::-1], 1)
+
+    def product(samples: Any) -> Any:
+        parts = _times_columns(rows, _columns(samples, across), groups)
+        shape = (groups, filters // groups, samples.shape[0], *[s.steps for s in slides])
+        # Written as the transpose of its gradient, which would otherwise be a slow sum of pads.
+        add_up = jax.linear_transpose(shifted_copies, jax.ShapeDtypeStruct(shape, parts.dtype))
+        total = add_up(parts.reshape(groups, down.kernel, filters // groups, *parts.shape[1:]))[0]
+        return total.reshape(filters, *shape[2:]).swapaxes(0, 1)
+
+    return _in_chunks(product, x, _row_elements(weight.shape, slides, groups))
 
 
 def shifted_sum(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
@@ -136,11 +163,19 @@ def shifted_sum(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> An
     filters = weight.shape[0]
     scales = weight.reshape(groups, filters // groups, -1, *[1] * len(slides))
 
-    def total(samples: Any, unpadded: Sequence[Slide]) -> Any:
-        terms = [seen * scales[:, :, tap] for tap, seen in enumerate(taps(samples[:, :, None], 3, unpadded))]
+    def total(samples: Any) -> Any:
+        terms = [seen * scales[:, :, tap] for tap, seen in enumerate(settled_taps(samples[:, :, None], 3, slides))]
         return functools.reduce(operator.add, terms).reshape(samples.shape[0], filters, *[s.steps for s in slides])
 
-    return _in_chunks(total, x, slides)
+    return _in_chunks(total, x, _column_elements(x.shape[1], slides))
+
+
+def _suits_rows(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> bool:
+    """Whether `product_by_rows` applies, has rows long enough to copy quickly, and moves less than whole columns."""
+    if len(slides) < 2 or slides[0].stride > 1 or slides[-1].steps < MIN_ROW:
+        return False
+    whole = _column_elements(weight_shape[1] * groups, slides) + weight_shape[0] * math.prod(s.steps for s in slides)
+    return _row_elements(weight_shape, slides, groups) < min(whole, MAX_COLUMN_ELEMENTS)
 
 
 def choose(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> Lowering:
@@ -161,6 +196,8 @@ def choose(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> Lowerin
         return gathered_product if small_map or columns <= FEW_COLUMN_ELEMENTS else native
     if small_map and (tiles or math.prod(weight_shape) > SMALL_WEIGHT):
         return matrix_product
+    if _suits_rows(weight_shape, slides, groups):
+        return product_by_rows
     if columns <= FEW_COLUMN_ELEMENTS and not tiles:
         return gathered_product
     return chunked_product if columns <= MAX_COLUMN_ELEMENTS else native

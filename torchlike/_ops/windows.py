@@ -127,6 +127,34 @@ def taps(x: Any, first: int, slides: Sequence[Slide], fill: Any = 0) -> list[Any
     return [_sliced(x, slices) for slices in _tap_slices(first, slides)]
 
 
+def settled_taps(x: Any, first: int, slides: Sequence[Slide]) -> list[Any]:
+    """`taps` over the last dimensions, cut from arrays held in memory. XLA would compute `x` again for every tap.
+
+    There is one array for each phase of the strides, so that slices and their gradients move whole rows.
+    """
+    if any(is_symbolic_dim(s.size) for s in slides):
+        x = jax.lax.optimization_barrier(padded(x, first, [(s.before, s.after) for s in slides]))
+        return taps(
+            x, first, [s._replace(size=n, before=0, after=0) for s, n in zip(slides, x.shape[first:], strict=True)]
+        )
+    lengths = [s.steps + (s.reach - 1) // s.stride for s in slides]
+    phases = patches(
+        x,
+        first,
+        [
+            s._replace(kernel=s.stride, dilation=1, after=n * s.stride - s.size - s.before)
+            for s, n in zip(slides, lengths, strict=True)
+        ],
+    )
+    phases = [jax.lax.optimization_barrier(phase) for phase in xp.unstack(phases, axis=first)]
+    found = []
+    for offsets in itertools.product(*[range(0, s.reach, s.dilation) for s in slides]):
+        starts, phase = np.divmod(offsets, strides := [s.stride for s in slides])
+        rows = [slice(int(start), int(start) + s.steps, 1) for start, s in zip(starts, slides, strict=True)]
+        found.append(_sliced(phases[np.ravel_multi_index(phase, strides)], [*[slice(None)] * first, *rows]))
+    return found
+
+
 def patches(x: Any, first: int, slides: Sequence[Slide]) -> Any:
     """`taps` as one array, in which the spatial dimensions have become (tap, *steps)."""
     if not all(s.tiles for s in slides):
