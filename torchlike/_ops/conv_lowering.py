@@ -18,6 +18,7 @@ from jax.export import is_symbolic_dim
 
 from .dtypes import Settings
 from .shapes import Shape
+from .thin_products import rows_by_rows
 from .windows import Slide, patches, patches_of_positions, settled_taps
 from .xp import matmul_precision, on_host, xp
 
@@ -85,7 +86,9 @@ def gathered_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) 
     windows = windows.reshape(batch * math.prod(steps), len(places), groups, depth)
     kernels = xp.moveaxis(weight.reshape(groups, filters // groups, depth, len(places)), 2, 3)
     if groups == 1:
-        product = xp.tensordot(windows[:, :, 0], kernels[0], ((1, 2), (1, 2)), precision=matmul_precision())
+        # Left with two axes to contract, XLA would transpose the windows and not the smaller weight.
+        length = len(places) * depth
+        product = rows_by_rows(windows.reshape(windows.shape[0], length), kernels.reshape(filters, length))
     else:
         product = xp.einsum("ntgc,gftc->ngf", windows, kernels, precision=matmul_precision())
     return xp.moveaxis(product.reshape(batch, *steps, filters), -1, 1)
