@@ -105,3 +105,22 @@ def test_any_equation(seed):
     equation = ",".join(terms) + ("->" + "".join(kept) if seed % 2 else "")
     arrays = [normal(*[sizes[letter] for letter in term], seed=at) for at, term in enumerate(terms)]
     agree(lambda torch: torch.einsum(equation, *map(torch.tensor, arrays)))
+
+
+@pytest.mark.parametrize("rows", [1, 3, 64, 65])
+def test_few_rows_by_a_large_matrix(rows):
+    def case(torch, x, w):
+        return torch.nn.functional.linear(x, w), x @ w.view(384, 400), torch.addmm(x[:, :1], x, w.T)
+
+    check_op(case, normal(rows, 384, dtype="float64") / 20, normal(400, 384, seed=1, dtype="float64"))
+    check_op(case, normal(rows, 384) / 20, normal(400, 384, seed=1), tol=1e-4)
+
+
+def test_few_rows_by_a_large_matrix_twice_differentiated():
+    def case(torch):
+        x, w = (torch.tensor(normal(rows, 384, seed=rows) / 20, requires_grad=True) for rows in (2, 384))
+        y = torch.nn.functional.linear(x, w).tanh()[:1] @ w
+        (slope,) = torch.autograd.grad(y.square().sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), (x, w))
+
+    agree(case, tol=1e-4)

@@ -2,6 +2,8 @@ import contextlib
 import random
 from unittest import mock
 
+import jax
+import numpy as np
 import pytest
 from oracle import agree, both_raise, check_op, integers, normal
 
@@ -15,14 +17,16 @@ LOWERINGS = [
     conv_lowering.gathered_product,
     conv_lowering.chunked_product,
     conv_lowering.shifted_sum,
+    conv_lowering.product_by_rows,
 ]
 each_lowering = pytest.mark.parametrize("lowering", LOWERINGS, ids=lambda lowering: lowering.__name__)
 
 
 @contextlib.contextmanager
 def forced(lowering):
-    def choose(*_):
-        return conv_lowering.matrix_product if on_host() else lowering
+    def choose(weight_shape, slides, groups):
+        misfit = lowering is conv_lowering.product_by_rows and (len(slides) < 2 or slides[0].stride > 1)
+        return conv_lowering.matrix_product if on_host() or misfit else lowering
 
     with (
         mock.patch.object(conv_lowering, "choose", choose),
@@ -91,6 +95,27 @@ def test_gradient_penalty(lowering):
         agree(case)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_lowerings_for_large_maps_match_xlas_own(seed):
+    draw = random.Random(seed)
+    by_rows, groups = seed % 2, draw.choice([1, 2])
+    slides = [
+        Slide(draw.randint(7, 9), *(draw.randint(1, top) for top in (4, 3, 2)), draw.randint(0, 4), draw.randint(0, 4))
+        for _ in range(draw.choice([2, 2, 3]))
+    ]
+    slides[0] = slides[0]._replace(stride=1) if by_rows else slides[0]
+    x = normal(3, 4, *[s.size for s in slides])
+    w = normal(6, 4 // groups, *[s.kernel for s in slides], seed=1)
+
+    def with_gradients(lowering):
+        y, pull = jax.vjp(lambda x, w: lowering(x, w, slides, groups), x, w)
+        return y, *pull(normal(*y.shape, seed=2))
+
+    lowerings = conv_lowering.native, conv_lowering.product_by_rows if by_rows else conv_lowering.chunked_product
+    for want, got in zip(*jax.jit(lambda: list(map(with_gradients, lowerings)))(), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4)
+
+
 def test_dtypes_and_empty_batches():
     def case(torch, x, w):
         return torch.conv2d(x, w), torch.conv2d(x.bfloat16(), w.bfloat16()), torch.conv2d(x[:0].float(), w.float())
@@ -99,12 +124,13 @@ def test_dtypes_and_empty_batches():
 
 
 def test_choice_of_lowering():
-    def chosen(size, weight_shape=(8, 8, 3, 3), groups=1):
-        return conv_lowering.choose(weight_shape, [Slide(size, 3, 1, 1, 1, 1)] * 2, groups)
+    def chosen(size, weight_shape=(8, 8, 3, 3), groups=1, stride=1):
+        return conv_lowering.choose(weight_shape, [Slide(size, 3, stride, 1, 1, 1)] * 2, groups)
 
     with mock.patch("jax.default_backend", return_value="cpu"):
         large = (256, 256, 3, 3)
-    found = [chosen(224, large), chosen(2, large), chosen(4), chosen(28, large), chosen(32, (8, 1, 3, 3), 8)]
+    found = [chosen(224, large), chosen(2, large), chosen(4), chosen(28, large, stride=2)]
+    found += [chosen(32, (8, 1, 3, 3), 8), chosen(28, large)]
     assert found == LOWERINGS
     with mock.patch("jax.default_backend", return_value="gpu"):
         assert chosen(2) is chosen(32, (8, 1, 3, 3), 8) is conv_lowering.native

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from types import TracebackType
 
 from .._diagnostics.commentary import Commentary
+from .._diagnostics.profile import Profile
 from .._engine.padding.history import set_padding
 from .._engine.tape import raise_pending_faults
 from .._functions.dropout_masks import use_exact_masks
@@ -43,6 +44,11 @@ def _parser() -> argparse.ArgumentParser:
         "--explain",
         action="store_true",
         help="report on stderr which parameters learn, mistakes in freezing, and the first op to make a NaN (slower)",
+    )
+    parser.add_argument(
+        "--profile",
+        action="store_true",
+        help="report on stderr where the time went, and which lines forced a read or a compile",
     )
     parser.add_argument(
         "--no-padding",
@@ -101,7 +107,10 @@ def main() -> None:
     try:
         if options.shard:
             shard(options.shard)
-        with Commentary() if options.explain else contextlib.nullcontext():
+        with (
+            Profile() if options.profile else contextlib.nullcontext(),
+            Commentary() if options.explain else contextlib.nullcontext(),
+        ):
             _run(command, options.as_module)
     except Exception as error:
         error.__traceback__ = _from_the_script(error.__traceback__)

@@ -13,7 +13,7 @@ from .graph import Graph
 from .padding.history import Sizes
 from .placement import Placement
 from .program import Program
-from .stats import COUNTS
+from .stats import count
 
 MAX_STRUCTURES = 512
 
@@ -77,6 +77,6 @@ def program_for(graph: Graph, entry: Entry, placement: Placement | None = None) 
                 if restless and not recurs and placement is None:
                     return None
                 program = Program(graph, placement)
-                COUNTS["compiles"] += 1
+                count("compiles")
             entry.variants[key] = program
     return program

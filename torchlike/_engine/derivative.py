@@ -12,6 +12,7 @@ from jax.interpreters import partial_eval
 from .facts import fact_about
 from .kernel import Kernel
 from .recipe import UNKNOWN, Recipe
+from .stats import COMPILING, activity
 from .value import Aval
 
 Mask = tuple[bool, ...]
@@ -31,6 +32,7 @@ def _pulled(pull: Callable[..., Any], cotangents: Sequence[Any]) -> list[Any]:
     return conjugates(pull(conjugates(cotangents)))
 
 
+@activity(COMPILING)
 def arguments_used(kernel: Kernel, outputs: Mask | None = None) -> list[bool]:
     """For each input, then each number, whether the chosen outputs depend on it."""
     return partial_eval.dce_jaxpr(kernel.trace().jaxpr, list(outputs or [True] * len(kernel.outputs)))[1]

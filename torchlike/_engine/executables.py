@@ -12,6 +12,7 @@ import jax
 from jax.experimental import serialize_executable
 
 from . import disk
+from .stats import LOADING, activity
 
 CPU_OPTIONS: dict[str, Any] = {
     # Without this analysis, XLA copies each weight that backward reads and the optimizer then overwrites.
@@ -25,6 +26,7 @@ _CUSTOM_CALL = re.compile(r'custom_call @"?([\w.$]+)')
 _LIBRARY_CALL = re.compile("_ffi|lapack_|blas_")
 
 
+@activity(LOADING)
 def _loaded(name: str | None) -> Any:
     stored = name and disk.load(name)
     if stored:

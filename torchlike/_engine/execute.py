@@ -18,7 +18,7 @@ from .padding.history import Sizes
 from .padding.stored import unpadded
 from .placement import is_spreading, placement_of
 from .program import Program
-from .stats import COUNTS
+from .stats import DATA, RUNNING, activity, count
 from .value import Cell
 
 # The largest array, in elements, that a graph of light kernels may touch and still run on the host.
@@ -39,6 +39,7 @@ def give_up_device() -> None:
     _in_flight.clear()
 
 
+@activity(RUNNING)
 def _awaited(get: Callable[[Any], Any], item: Any) -> Any:
     """`get(item)`, which waits for a run. If that ran out of memory, so did those after it, and one error is enough."""
     try:
@@ -62,6 +63,7 @@ def _suits_host(graph: Graph) -> bool:
     return True
 
 
+@activity(DATA)
 def _compute_on_host(graph: Graph) -> Callable[[], None]:
     values = {id(cell): contents(cell) for cell in graph.inputs}
     for kernel, sources, numbers, results in graph.steps:
@@ -151,6 +153,7 @@ def _program(graph: Graph, entry: Entry) -> Program | None:
         return program_for(graph, entry, placement_of(graph))
 
 
+@activity(RUNNING)
 def _prepare_run(graph: Graph, program: Program | None) -> Callable[[], None]:
     for cell in graph.inputs:
         cell.data = unpadded(cell.data)
@@ -170,7 +173,7 @@ def _prepare_run(graph: Graph, program: Program | None) -> Callable[[], None]:
     def commit() -> None:
         with jax.enable_x64(True):
             results = program(arguments)
-        COUNTS["executions"] += 1
+        count("executions")
         _in_flight.append(results.pop())
         outputs = graph.outputs
         for slot, result in zip(program.outputs, results, strict=True):

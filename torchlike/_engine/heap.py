@@ -12,7 +12,8 @@ import functools
 import importlib.util
 import mmap
 import os
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ _LARGE_BLOCK = 32 << 20
 # Room for XLA's alignment, and for small blocks that are cut from the same space before the run starts.
 _SLACK = 1 << 20
 _MOSTLY = 0.75
+# XLA frees a run's memory a moment after its results are ready. These are the seconds to wait before each look.
+_PAUSES = (0, 0.001, 0.004)
 
 
 def _glibc() -> Any:
@@ -65,7 +68,22 @@ def _pages(start: int, size: int) -> tuple[int, int]:
 def _is_resident(start: int, size: int) -> bool:
     flags = np.zeros(size // mmap.PAGESIZE, np.uint8)
     _libc.mincore(start, size, flags.ctypes.data)
-    return np.count_nonzero(flags) * mmap.PAGESIZE >= _MOSTLY * size - _SLACK
+    return int(np.count_nonzero(flags)) * mmap.PAGESIZE >= _MOSTLY * size - _SLACK
+
+
+@contextlib.contextmanager
+def _taken(sizes: Sequence[int]) -> Iterator[list[tuple[int, int]]]:
+    """Hold blocks of these sizes in the heap, which grows if it must. Gives the pages of those that it could hold."""
+    _libc.mallopt(_MMAP_MAX, 0)
+    try:
+        starts = [_libc.malloc(size) for size in sizes]
+    finally:
+        _libc.mallopt(_MMAP_MAX, _DEFAULT_MMAP_MAX)
+    try:
+        yield [_pages(start, size) for start, size in zip(starts, sizes, strict=True) if start]
+    finally:
+        for start in starts:
+            _libc.free(start)
 
 
 def make_room(scratch: int, arrays: Sequence[int], wait: Callable[[], None]) -> None:
@@ -80,19 +98,19 @@ def make_room(scratch: int, arrays: Sequence[int], wait: Callable[[], None]) -> 
     if total < _LARGE_BLOCK:
         return
     wait()
-    large = [size for size in arrays if size >= _LARGE_BLOCK]
-    sizes = [size + _SLACK for size in (scratch, *large, sum(arrays) - sum(large))]
-    _libc.mallopt(_MMAP_MAX, 0)
-    starts = [_libc.malloc(size) for size in sizes]
-    _libc.mallopt(_MMAP_MAX, _DEFAULT_MMAP_MAX)
-    blocks = [_pages(start, size) for start, size in zip(starts, sizes, strict=True) if start]
-    if blocks and not (scratch and _is_resident(*blocks[0])):
-        # The space has moved, and the pages that earlier runs used would stay in memory beside it.
+    whole = sorted([scratch, *(size for size in arrays if size >= _LARGE_BLOCK)], reverse=True)
+    sizes = [size + _SLACK for size in (*whole, total - sum(whole))]
+    for pause in _PAUSES:
+        time.sleep(pause)
+        with _taken(sizes) as blocks:
+            # Small arrays find room anywhere, so only the largest block shows whether the space has moved.
+            if not blocks or _is_resident(*blocks[0]):
+                return
+    with _taken(sizes) as blocks:
+        # The pages that earlier runs used would stay in memory beside the new space.
         release()
         for block in blocks:
             _libc.madvise(*block, mmap.MADV_HUGEPAGE)
-    for start in starts:
-        _libc.free(start)
 
 
 def release() -> None:

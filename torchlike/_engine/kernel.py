@@ -10,6 +10,7 @@ import numpy as np
 
 from .location import user_line
 from .recipe import UNKNOWN, Recipe
+from .stats import COMPILING, activity
 from .value import Aval, aval_of
 
 Function = Callable[..., Sequence[Any]]
@@ -80,6 +81,7 @@ class Kernel:
         """The types of the arrays, then of the numbers."""
         return abstract([*self.inputs, *(NUMBER_AVALS[kind] for kind in self.numbers)])
 
+    @activity(COMPILING)
     def trace(self) -> Any:
         """The function as a closed jaxpr."""
         with jax.enable_x64(True):

@@ -16,6 +16,7 @@ from .kernel import abstract
 from .lowering import Evaluation
 from .placement import Placement, put, whole
 from .scatter_indices import narrowed
+from .stats import COMPILING, RUNNING, activity
 from .value import Aval, aval_of
 
 
@@ -47,6 +48,7 @@ def _harmful_passes(code: Sequence[Instruction], placement: Placement | None) ->
 class Program:
     """An executable for one structure, one set of outputs and one set of donated inputs."""
 
+    @activity(COMPILING)
     def __init__(self, graph: Graph, placement: Placement | None = None) -> None:
         code = list(instructions(graph.structure))
         self.placement = placement
@@ -110,6 +112,7 @@ class Program:
         """XLA's account of the bytes that a run needs."""
         return self._executable.memory_analysis()
 
+    @activity(RUNNING)
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         """Start a run. Returns one array for each slot in `outputs`, and a token that is ready when they are."""
         return self._executable(*arguments)

@@ -1,6 +1,35 @@
-"""Counts of the work done in this process."""
+"""Counts of the work done in this process, and the names that a profile gives to its parts."""
 
-COUNTS = {"compiles": 0, "executions": 0}
+from collections.abc import Callable
+from types import CodeType
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+RECORDING, COMPILING, LOADING, RUNNING = "recording", "compiling", "loading programs", "running"
+READING, DATA = "reading", "data work"
+
+_counts = {"compiles": 0, "executions": 0}
+# Each is called with the name of a count that has just gone up.
+observers: list[Callable[[str], None]] = []
+ACTIVITIES: dict[CodeType, str] = {}
+
+
+def count(name: str) -> None:
+    """Note one more of the `compiles` or `executions`."""
+    _counts[name] += 1
+    for observer in observers:
+        observer(name)
+
+
+def activity(name: str) -> Callable[[F], F]:
+    """Mark a function, so that a profile can tell from the call stack what is going on. Calls cost no more for it."""
+
+    def mark(function: F) -> F:
+        ACTIVITIES[function.__code__] = name
+        return function
+
+    return mark
 
 
 def stats() -> dict[str, int]:
@@ -8,4 +37,4 @@ def stats() -> dict[str, int]:
 
     A program found on disk counts as compiled. Work that runs in NumPy on the host counts as neither.
     """
-    return dict(COUNTS)
+    return dict(_counts)

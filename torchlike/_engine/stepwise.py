@@ -10,19 +10,21 @@ import numpy as np
 
 from .graph import Graph
 from .kernel import Kernel
-from .stats import COUNTS
+from .stats import COMPILING, RUNNING, activity, count
 
 _executables: weakref.WeakKeyDictionary[Kernel, Any] = weakref.WeakKeyDictionary()
 
 
+@activity(COMPILING)
 def compile_kernels(graph: Graph) -> None:
     """Compile each of the graph's kernels that has never run alone."""
     for kernel, *_ in graph.steps:
         if kernel not in _executables:
             _executables[kernel] = kernel.call.lower(*kernel.abstract_arguments()).compile()
-            COUNTS["compiles"] += 1
+            count("compiles")
 
 
+@activity(RUNNING)
 def run_kernels(graph: Graph) -> None:
     """Fill the graph's output cells. Nothing is donated, and each value is dropped after its last use."""
     values = {id(cell): cell.data for cell in graph.inputs}
@@ -32,7 +34,7 @@ def run_kernels(graph: Graph) -> None:
         scalars: list[Any] = [np.asarray(number, kind) for number, kind in zip(numbers, kernel.numbers, strict=True)]
         with jax.enable_x64(True):
             arrays = _executables[kernel](*[values[id(cell)] for cell in sources], *scalars)
-        COUNTS["executions"] += 1
+        count("executions")
         values.update({id(cell): array for cell, array in zip(results, arrays, strict=True) if id(cell) in last_use})
         for cell in sources:
             if last_use[id(cell)] == at:

@@ -14,6 +14,7 @@ from . import execute, lockstep, memory
 from .graph import Graph, Step
 from .interrupts import uninterrupted
 from .kernel import Kernel
+from .stats import READING, RECORDING, RUNNING, activity
 from .value import Aval, Cell, Value
 
 # With no read and no natural cut, the tape runs when it holds this many steps or this much captured host data.
@@ -162,6 +163,7 @@ class Tape:
             while self.steps and (count := count - self._run(count)):
                 pass
 
+    @activity(RECORDING)
     def _run(self, count: int) -> int:
         """Run up to this many steps, and return how many did."""
         # An undo entry can hold an old value, which is only worth computing while its owner lives.
@@ -195,6 +197,7 @@ class Tape:
             inspector.inspect(graph, self.steps)
         return count
 
+    @activity(RUNNING)
     def _verify(self, count: int) -> Exception | None:
         """Wait for the checks that just ran. Undo what followed the first that failed, and return its error."""
         failed = [
@@ -253,6 +256,7 @@ class _PerThread(threading.local):
 current = _PerThread()
 
 
+@activity(READING)
 def _settle(cell: Cell) -> None:
     if cell.data is None:
         cell.tape.flush()
@@ -272,6 +276,7 @@ def raise_pending_faults() -> None:
         current.tape.flush()
 
 
+@activity(READING)
 def synchronize() -> None:
     """Run all that this thread has recorded, and wait for it."""
     current.tape.flush()

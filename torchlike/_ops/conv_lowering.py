@@ -100,7 +100,7 @@ def _column_elements(channels: int, slides: Sequence[Slide]) -> int:
 
 
 def _in_chunks(convolve: Callable[[Any], Any], x: Any, elements: Any) -> Any:
-    """Convolve a few samples at a time, so that the `elements` that each needs stay in cache and backward keeps none."""
+    """Convolve a few samples at a time, so that each one's `elements` stay in cache and backward keeps none."""
     batch = x.shape[0]
     if Settings.split_batches or is_symbolic_dim(elements):
         return convolve(x)

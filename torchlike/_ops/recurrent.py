@@ -13,6 +13,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
+from jax.export import is_symbolic_dim
 
 from . import rules
 from .define import Array, Arrays, Raw, op
@@ -20,6 +21,17 @@ from .xp import matmul_precision
 
 State = tuple[Any, ...]
 GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "LSTM": 4, "GRU": 3}
+# On a GPU, each turn of a loop is a round trip to the host, which takes longer than a step.
+_GPU_STEPS_PER_TURN = 8
+
+
+def steps_per_turn(length: Any) -> int:
+    """How far a scan over time is unrolled."""
+    return 1 if jax.default_backend() != "gpu" or is_symbolic_dim(length) else _GPU_STEPS_PER_TURN
+
+
+def _over_time(step: Callable[..., Any], start: State, given: Any, reverse: bool) -> Any:
+    return jax.lax.scan(step, start, given, reverse=reverse, unroll=steps_per_turn(given[1].shape[0]))
 
 
 def _project(x: Any, weight: Any) -> Any:
@@ -81,7 +93,7 @@ def _trajectory(kind: str, reverse: bool, live: Any, drive: Any, start: State, w
         state = _advance(kind, given[0], gates, state, weight_hr)
         return state, (state, gates)
 
-    return jax.lax.scan(step, start, (live, drive), reverse=reverse)
+    return _over_time(step, start, (live, drive), reverse)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -117,7 +129,7 @@ def _sweep_jvp(kind: str, reverse: bool, primals: Any, tangents: Any) -> Any:
         state_dot = jax.jvp(advance, (gates, state, weight_hr), (gates_dot, state_dot, weight_hr_dot))[1]
         return state_dot, state_dot[0]
 
-    last_dot, outputs_dot = jax.lax.scan(step, start_dot, (live, gates, previous, drive_dot), reverse=reverse)
+    last_dot, outputs_dot = _over_time(step, start_dot, (live, gates, previous, drive_dot), reverse)
     return (states[0], last), (outputs_dot, last_dot)
 
 

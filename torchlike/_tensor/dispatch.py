@@ -13,6 +13,7 @@ import numpy as np
 from .._engine.derivative import Mask, derivative, is_float
 from .._engine.kernel import Kernel
 from .._engine.location import Line, user_line
+from .._engine.stats import DATA, activity
 from .._engine.tape import Tape, current
 from .._engine.value import Value
 from .._ops import dtypes
@@ -177,6 +178,7 @@ def record_without_history(op: Op, arguments: Sequence[Any]) -> list[Value]:
     return current.tape.record(plan.kernels.get(avals) or plan.kernel(avals), values, numbers)
 
 
+@activity(DATA)
 def _compute(plan: Plan, tensors: list[Tensor], numbers: list[Any], place: device) -> list[Tensor]:
     arrays = [array_of(tensor) for tensor in tensors]
     if plan.op.check is not None:

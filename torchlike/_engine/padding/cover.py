@@ -14,6 +14,7 @@ from ..facts import forget_general_facts
 from ..graph import Graph, Instruction, instructions
 from ..kernel import Kernel
 from ..recipe import Recipe
+from ..stats import COMPILING, activity
 from ..value import Aval, Value, aval_of
 from . import index_rules  # noqa: F401  (registers its rules)
 from .arrays import Frame
@@ -215,6 +216,7 @@ def _is_undecided(error: BaseException | None) -> bool:
     return error is not None and "Symbolic dimension comparison" in str(error)
 
 
+@activity(COMPILING)
 def fit(code: Sequence[Instruction], samples: Sequence[Sequence[int]], top_of: Callable[[Column], int]) -> Cover:
     """A cover for the last of these samples of sizes. `top_of` gives the padded value of a variable."""
     columns, chosen = list(zip(*samples, strict=True)), first_variables(code, samples)

@@ -1,4 +1,4 @@
-"""Choosing the kernel of `scaled_dot_product_attention`. There is one here, which XLA compiles for the device."""
+"""Choosing the kernel of `scaled_dot_product_attention`. There are two: cuDNN's, and one that XLA compiles."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import enum
 from collections.abc import Iterator
 
 from ..._missing import missing_from as _missing_from
+from ..functional._attention import may_fuse as _may_fuse
 
 __all__ = ["SDPBackend", "sdpa_kernel"]
 
@@ -24,10 +25,16 @@ class SDPBackend(enum.Enum):
 
 @contextlib.contextmanager
 def sdpa_kernel(backends: list[SDPBackend] | SDPBackend, set_priority: bool = False) -> Iterator[None]:
-    """A block that allows only these kernels. Whichever they are, attention runs as it does outside the block."""
-    if not all(isinstance(one, SDPBackend) for one in (backends if isinstance(backends, list) else [backends])):
+    """A block that allows only these kernels. cuDNN's stands for all the fused ones, and XLA's is always allowed."""
+    backends = backends if isinstance(backends, list) else [backends]
+    if not all(isinstance(one, SDPBackend) for one in backends):
         raise AssertionError("Backend must be an instance of SDPBackend or a list of SDPBackend instances")
-    yield
+    math_first = set_priority and backends[:1] == [SDPBackend.MATH]
+    token = _may_fuse.set(any(one is not SDPBackend.MATH for one in backends) and not math_first)
+    try:
+        yield
+    finally:
+        _may_fuse.reset(token)
 
 
 __getattr__ = _missing_from(__name__)

@@ -3,13 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 
 from ..._functions.dropout_masks import keep_mask
-from ..._ops import attention
+from ..._functions.settings import are_deterministic_algorithms_enabled
+from ..._ops import attention, dtypes, fused_attention
 from ..._tensor.dispatch import call, store_as
+from ..._tensor.mode import mode
 from ..._tensor.tensor import Tensor
 
 __all__ = ["multi_head_attention_forward", "scaled_dot_product_attention"]
+
+may_fuse = ContextVar("may_fuse", default=True)
+
+
+def _fuses(tensors: Sequence[Tensor], is_causal: bool) -> bool:
+    """Whether cuDNN's kernel takes this query, key and value. Its backward pass adds in no fixed order."""
+    if not (fused_attention.is_available() and may_fuse.get()) or are_deterministic_algorithms_enabled():
+        return False
+    if not all(isinstance(tensor, Tensor) and tensor._dtype in (*dtypes.HALVES, dtypes.float32) for tensor in tensors):
+        return False
+    dtype = mode.autocast.get(tensors[0]._device.type, tensors[0]._dtype)
+    return fused_attention.suits([tensor._layout.shape for tensor in tensors], dtype, is_causal)
 
 
 def _dropout(shape: Sequence[int], p: float, query: Tensor) -> tuple[Tensor, float]:
@@ -37,8 +52,11 @@ def scaled_dot_product_attention(
     keep = gain = None
     if dropout_p:
         keep, gain = _dropout(attention.scores_shape(query.shape, key.shape, enable_gqa), dropout_p, query)
-    arguments = (query, key, value, attn_mask, keep, gain, is_causal, scale, enable_gqa)
-    result: Tensor = call(attention.scaled_dot_product_attention, arguments)
+    if keep is None and attn_mask is None and _fuses((query, key, value), is_causal):
+        result: Tensor = call(fused_attention.fused_attention, (query, key, value, is_causal, scale))
+    else:
+        arguments = (query, key, value, attn_mask, keep, gain, is_causal, scale, enable_gqa)
+        result = call(attention.scaled_dot_product_attention, arguments)
     layout = query._layout
     if len(layout.shape) == 4 and result.shape == layout.shape and layout.strides[3] == 1 and not layout.broadcasts:
         # PyTorch's fused kernels keep the query's memory order, and scripts count on it: `.transpose(1, 2).view(...)`.
