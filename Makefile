@@ -26,8 +26,10 @@ lint: $(VENV)/installed-lint
 explain-workloads: $(VENV)/installed-test
 	EVERY_WORKLOAD=1 $(BIN)/python -m pytest -q tests/diagnostics/test_explain_flag.py -k workload
 
+# BENCH passes arguments to benchmarks/compare.py.
 bench: $(VENV)/installed-bench
-	$(BIN)/python benchmarks/compare.py
+	$(BIN)/python benchmarks/compare.py $(BENCH)
+	$(BIN)/python benchmarks/by_hand.py
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "torchlike needs Python 3.11 or later: set PYTHON=")'

@@ -1,7 +1,8 @@
-"""Run each workload on PyTorch and on torchlike in turn, check that the losses agree, and print a table of timings.
+"""Run each workload on PyTorch and on torchlike, check that the losses agree, and print tables of time and memory.
 
-torchlike runs twice: with an empty disk cache, and then with the cache that the first run left. `torch.compile` starts
-with an empty cache too. Flags that this script does not know, such as --large or --device, go to every workload.
+torchlike first runs alone with an empty disk cache. Then eager PyTorch, `torch.compile` and torchlike with that cache
+take turns of about a second, so that a change in the machine's speed meets them alike. Flags that this script does not
+know, such as --large or --device, go to every workload.
 """
 
 import argparse
@@ -11,8 +12,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
+
+from in_turns import WAITING
 
 WORKLOADS = Path(__file__).with_name("workloads")
 JOBS = [
@@ -21,13 +26,13 @@ JOBS = [
     "rnn_cascade.py --steps 300 --cell gru",
     "rnn_cascade.py --steps 300 --cell lstm",
     "gan_digits.py --steps 300",
-    "resnet_transfer.py --train head",
+    "resnet_transfer.py --steps 300",
     "resnet_transfer.py --train layer4",
     "resnet_transfer.py --train all",
-    "bert_unfreeze.py --train top2",
-    "bert_unfreeze.py --fixed-length --train top2",
+    "bert_unfreeze.py --steps 300",
+    "bert_unfreeze.py --fixed-length",
     "bert_unfreeze.py --fixed-length --train all",
-    "gpt_lora.py",
+    "gpt_lora.py --steps 300",
 ]
 # What goes before a workload's name, and after it.
 SIDES = {
@@ -36,20 +41,50 @@ SIDES = {
     "cold": (["-m", "torchlike"], []),
     "warm": (["-m", "torchlike"], []),
 }
-FIGURES = ("step_ms", "first_step_s", "wall_s", "peak_rss_mb")
+FIGURES = ("step_ms", "first_step_s", "wall_s", "memory_mb")
 COMPARED_LOSSES = 10
 TOLERANCE = 1e-3
+# Long enough for the last process's threads to stop spinning.
+PAUSE_SECONDS = 0.03
 Results = dict[str, dict[str, float]]
 
 
-def run(side: str, job: list[str], cache: str) -> dict[str, Any]:
+def turns(side: str, job: list[str], cache: str) -> Generator[None, None, dict[str, Any]]:
+    """Run a job a turn at a time, and return its figures."""
     before, after = SIDES[side]
-    command = [sys.executable, *before, str(WORKLOADS / job[0]), *job[1:], *after]
-    settings = {**os.environ, "TORCHLIKE_CACHE_DIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
-    done = subprocess.run(command, capture_output=True, text=True, check=False, env=settings)
-    if done.returncode:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1])
+    command = [sys.executable, *before, WORKLOADS.with_name("in_turns.py"), WORKLOADS / job[0], *job[1:], *after]
+    # Left to itself, JAX takes most of a GPU's memory.
+    settings = {
+        "TORCHLIKE_CACHE_DIR": cache,
+        "TORCHINDUCTOR_CACHE_DIR": cache,
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    }
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    figures = {}
+    with subprocess.Popen(command, env=os.environ | settings, **pipes) as process:
+        for line in process.stdout:
+            if line.strip() == WAITING:
+                yield
+                print(file=process.stdin, flush=True)
+            elif line.startswith("{"):
+                figures |= json.loads(line)
+    if process.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed.")
+    memory = figures.get("device_mb", figures["peak_rss_mb"] - figures["baseline_mb"])
+    return figures | {"wall_s": figures["wall_s"] - figures["waited_s"], "memory_mb": memory}
+
+
+def run(sides: list[str], job: list[str], cache: str) -> dict[str, dict[str, Any]]:
+    running, done = {side: turns(side, job, cache) for side in sides}, {}
+    while len(done) < len(sides):
+        for side in sides:
+            if side not in done:
+                time.sleep(PAUSE_SECONDS)
+                try:
+                    next(running[side])
+                except StopIteration as end:
+                    done[side] = end.value
+    return done
 
 
 def loss_gap(theirs: dict[str, Any], ours: dict[str, Any]) -> float:
@@ -62,30 +97,44 @@ def measure(job: list[str], sides: list[str], count: int) -> tuple[Results, floa
     rounds = []
     for _ in range(count):
         with tempfile.TemporaryDirectory() as cache:
-            rounds.append({side: run(side, job, cache) for side in sides})
+            rounds.append(run(["cold"], job, cache) | run([side for side in sides if side != "cold"], job, cache))
     medians = {side: {name: statistics.median(one[side][name] for one in rounds) for name in FIGURES} for side in sides}
     return medians, max(loss_gap(one["eager"], one[side]) for one in rounds for side in ("cold", "warm"))
 
 
-def speed(results: Results) -> float:
-    """torchlike's step time over eager PyTorch's."""
-    return results["warm"]["step_ms"] / results["eager"]["step_ms"]
+def ratio(results: Results, figure: str) -> float:
+    """Warm torchlike's figure over eager PyTorch's."""
+    return results["warm"][figure] / results["eager"][figure]
 
 
-def row(job: str, results: Results, gap: float) -> str:
-    def cell(figure: str, form: str, *sides: str) -> str:
-        return " / ".join(format(results[side][figure], form) if side in results else "-" for side in sides)
+def cell(results: Results, figure: str, form: str, *sides: str) -> str:
+    return " / ".join(format(results[side][figure], form) if side in results else "-" for side in sides)
 
-    cells = [
-        f"`{job}`",
-        f"{gap:.0e}",
-        cell("step_ms", ".3g", "eager", "compile", "warm"),
-        f"{speed(results):.2f}",
-        cell("first_step_s", ".1f", "compile", "cold", "warm"),
-        cell("wall_s", ".0f", "eager", "cold", "warm"),
-        cell("peak_rss_mb", ".0f", "eager", "warm"),
+
+def step_cells(results: Results) -> list[str]:
+    return [
+        cell(results, "step_ms", ".3g", "eager", "compile", "warm"),
+        f"{ratio(results, 'step_ms'):.2f}",
+        cell(results, "first_step_s", ".1f", "compile", "cold", "warm"),
     ]
-    return f"| {' | '.join(cells)} |"
+
+
+def run_cells(results: Results) -> list[str]:
+    return [
+        cell(results, "wall_s", ".1f", *SIDES),
+        f"{ratio(results, 'wall_s'):.2f}",
+        cell(results, "memory_mb", ".0f", *SIDES),
+        f"{ratio(results, 'memory_mb'):.2f}",
+    ]
+
+
+def show(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def show_heading(*cells: str) -> None:
+    show(*cells)
+    print("|---" * len(cells) + "|")
 
 
 def draw(ratios: dict[str, float], path: Path) -> None:
@@ -110,18 +159,22 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="where to draw the ratios")
     args, flags = parser.parse_known_args()
     sides = [side for side in SIDES if side != "compile" or not args.no_compile]
-    print(
-        "| job | loss gap | step (ms): eager / compile / torchlike | ratio | first step (s): compile / cold / warm "
-        "| whole run (s): eager / cold / warm | peak (MB): eager / warm |\n" + "|---" * 7 + "|"
-    )
-    ratios, gaps = {}, []
-    for job in JOBS:
-        if any(word in job for word in args.only):
-            results, gap = measure([*job.split(), *flags], sides, args.rounds)
-            ratios[job] = speed(results)
-            gaps.append(gap)
-            print(row(job, results, gap), flush=True)
-    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios.values()):.2f}")
+    jobs = [job for job in JOBS if any(word in job for word in args.only)]
+    if not jobs:
+        parser.error("no job matches --only")
+    steps, first = "step (ms): eager / compile / torchlike", "first step (s): compile / cold / warm"
+    show_heading("job", "loss gap", steps, "ratio", first)
+    found, gaps = {}, []
+    for job in jobs:
+        found[job], gap = measure([*job.split(), *flags], sides, args.rounds)
+        gaps.append(gap)
+        show(f"`{job}`", f"{gap:.0e}", *step_cells(found[job]))
+    ratios = {job: ratio(results, "step_ms") for job, results in found.items()}
+    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios.values()):.2f}\n")
+    order = " / ".join(SIDES)
+    show_heading("job", f"whole run (s): {order}", "ratio", f"peak memory (MB): {order}", "ratio")
+    for job, results in found.items():
+        show(f"`{job}`", *run_cells(results))
     if args.chart:
         draw(ratios, args.chart)
     if max(gaps) > TOLERANCE:

@@ -74,7 +74,7 @@ class Branching(nn.Sequential):
     [
         (lambda nn: nn.Sequential(nn.Linear(256, 256), nn.Linear(256, 128)), (64, 256)),
         # Large enough to be convolved a few samples at a time, in a loop.
-        (lambda nn: nn.Sequential(nn.Conv2d(32, 64, 1), nn.Conv2d(64, 64, 3)), (8, 32, 34, 34)),
+        (lambda nn: nn.Sequential(nn.Conv2d(32, 64, 1), nn.Conv2d(64, 64, 3, padding=1)), (8, 32, 34, 34)),
         (lambda nn: nn.Sequential(nn.Linear(128, 128), nn.RNN(128, 128)), (30, 8, 128)),
     ],
 )

@@ -1,21 +1,24 @@
 """Programs kept on disk: a second process neither traces nor compiles, and a bad entry does no harm."""
 
+import errno
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import torchlike as torch
-from torchlike._engine import disk
+from torchlike._engine import cache, disk
 from torchlike._engine.kernel import Kernel
 from torchlike._engine.tape import current, read
 from torchlike._engine.value import constant
 
 SCRIPT = """
+import errno
 import json, sys
 import jax.monitoring
 import torchlike as torch
@@ -96,6 +99,30 @@ def test_an_unusable_folder_gets_a_warning(folder, problem):
     with pytest.warns(UserWarning, match=problem):
         assert disk.remembered("key", lambda: 5) == 5
     assert [path.name for path in folder.iterdir()] == ["file"]
+
+
+def test_a_read_only_folder_is_read_and_never_fails_a_run(folder):
+    disk.store("old", 5)
+    refusal = mock.Mock(side_effect=OSError(errno.EROFS, "Read-only file system"))
+    with mock.patch("tempfile.mkstemp", refusal), mock.patch("os.utime", refusal):
+        assert disk.load("old") == 5
+        assert (torch.ones(7, 13, requires_grad=True) @ torch.ones(13, 3)).sum().item() == 7 * 13 * 3
+    assert refusal.call_count > 1
+    assert [path.name for path in folder.glob("*.torchlike")] == ["old.torchlike"]
+
+
+def test_the_programs_in_memory_are_bounded(monkeypatch):
+    monkeypatch.setattr(cache, "_programs", {})
+    monkeypatch.setattr(cache, "MAX_STRUCTURES", 2)
+    monkeypatch.setattr(cache, "MAX_VARIANTS", 1)
+    layer = torch.nn.Linear(2, 2)
+    for activation in (torch.relu, torch.tanh, torch.abs, torch.relu):
+        for keep in (False, True):
+            with torch.no_grad():
+                kept = [layer(torch.ones(2))]
+                result = activation(kept[0] if keep else kept.pop())
+            assert result.tolist() == pytest.approx(activation(layer.weight.sum(1) + layer.bias).tolist())
+    assert [len(entry.variants) for entry in cache._programs.values()] == [1, 1]
 
 
 def test_programs_that_ignore_different_inputs_are_kept_apart():

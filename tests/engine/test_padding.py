@@ -297,8 +297,10 @@ def test_the_warning_names_the_op_that_prevents_padding():
 
 def test_a_cache_that_is_small_beside_the_weights_gets_one_long_program():
     layer, cache = nn.Linear(512, 512), on_device(torch.zeros(3, 1))
+    before = torch.stats()["compiles"]
     with torch.no_grad():
         for _ in range(20):
             cache = torch.cat([cache, layer(cache.sum().expand(512))[:1, None] * 0 + 1])
             total = cache.sum().item()
     assert total == 20 and covers() == [(128,)]
+    assert torch.stats()["compiles"] - before == 2

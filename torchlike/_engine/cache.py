@@ -16,6 +16,7 @@ from .program import Program
 from .stats import count
 
 MAX_STRUCTURES = 512
+MAX_VARIANTS = 64
 
 # A program with spare outputs, or fewer donations, serves too while it wastes less than this many bytes or less
 # than this share of what it writes. Reading the loss only now and then must not cost a second compile.
@@ -78,5 +79,7 @@ def program_for(graph: Graph, entry: Entry, placement: Placement | None = None) 
                     return None
                 program = Program(graph, placement)
                 count("compiles")
+            if len(entry.variants) >= MAX_VARIANTS:
+                del entry.variants[next(iter(entry.variants))]
             entry.variants[key] = program
     return program

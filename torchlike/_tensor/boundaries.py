@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._engine.interrupts import uninterrupted
+from .._engine.stats import DATA, activity
 from .._engine.tape import current
 from .._engine.value import Value, constant
 from .._ops.define import Op
@@ -18,6 +19,9 @@ from .inplace import check_editable, fill, write_value
 from .mode import mode
 from .storage import Storage, replace_together
 from .tensor import Tensor
+
+# Marks a function whose time a profile counts as data work.
+data_work = activity(DATA)
 
 
 def batch_begins() -> None:

@@ -162,19 +162,23 @@ class InverseGamma(TransformedDistribution):
         return self.base_dist.entropy() + 2 * (self.rate.log() - self.concentration.digamma())
 
 
-class LogitRelaxedBernoulli(Trials):
-    """The log odds of a `RelaxedBernoulli`."""
-
-    support = constraints.real
-    has_rsample = True
+class _Tempered:
+    """Puts a `temperature` ahead of the arguments of a discrete distribution."""
 
     def __init__(
         self, temperature: Any, probs: Any = None, logits: Any = None, validate_args: bool | None = None
     ) -> None:
         self._unbroadcasted_temperature = _T.as_tensor(temperature)
-        super().__init__(probs, logits, validate_args)
+        super().__init__(probs, logits, validate_args)  # type: ignore[call-arg]
 
     temperature = property(lambda self: self._unbroadcasted_temperature)
+
+
+class LogitRelaxedBernoulli(_Tempered, Trials):
+    """The log odds of a `RelaxedBernoulli`."""
+
+    support = constraints.real
+    has_rsample = True
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
         noise = clamp_probs(_uniform_like(self.probs, self._extended_shape(sample_shape))).logit()
@@ -185,19 +189,11 @@ class LogitRelaxedBernoulli(Trials):
         return self.temperature.log() + gap - 2 * F.softplus(gap)
 
 
-class ExpRelaxedCategorical(OverCategories):
+class ExpRelaxedCategorical(_Tempered, OverCategories):
     """The logarithm of a `RelaxedOneHotCategorical`."""
 
     support = constraints.real_vector
     has_rsample = True
-
-    def __init__(
-        self, temperature: Any, probs: Any = None, logits: Any = None, validate_args: bool | None = None
-    ) -> None:
-        self._unbroadcasted_temperature = _T.as_tensor(temperature)
-        super().__init__(probs, logits, validate_args)
-
-    temperature = property(lambda self: self._unbroadcasted_temperature)
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
         noise = clamp_probs(_uniform_like(self.logits, self._extended_shape(sample_shape)))

@@ -8,8 +8,7 @@ import multiprocessing
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
-from ..._engine.stats import DATA, activity
-from ..._tensor.boundaries import batch_begins, loading
+from ..._tensor.boundaries import batch_begins, data_work, loading
 from ..._tensor.generator import Generator
 from ._utils.collate import default_collate, default_convert
 from ._utils.fetch import Source
@@ -167,7 +166,7 @@ class _BaseDataLoaderIter:
     def __len__(self) -> int:
         return len(self._loader)
 
-    @activity(DATA)
+    @data_work
     def __next__(self) -> Any:
         batch_begins()
         progress = self._loader._progress
