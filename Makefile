@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Packages are installed without bytecode, and the many processes that tests start must not each compile it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-pretrained explain-workloads coverage lint bench clean
 

@@ -37,6 +37,8 @@ def give_up_device() -> None:
     global _forked
     _forked = True
     _in_flight.clear()
+    # The parent would copy every page of its working memory that this process still held.
+    heap.release()
 
 
 @activity(RUNNING)

@@ -13,6 +13,7 @@ import importlib.util
 import mmap
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -51,6 +52,8 @@ def _glibc() -> Any:
 
 
 _libc = _glibc()
+# A small program between large ones must not give their space away.
+_recent_totals: deque[int] = deque(maxlen=32)
 
 
 @functools.lru_cache(maxsize=1)
@@ -94,7 +97,8 @@ def make_room(scratch: int, arrays: Sequence[int], wait: Callable[[], None]) -> 
     if _libc is None:
         return
     total = scratch + sum(arrays)
-    _keep_up_to(max(2 * total, 4 * _LARGE_BLOCK))
+    _recent_totals.append(total)
+    _keep_up_to(2 * max(*_recent_totals, 2 * _LARGE_BLOCK))
     if total < _LARGE_BLOCK:
         return
     wait()

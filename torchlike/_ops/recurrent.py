@@ -58,6 +58,13 @@ _ADVANCE: dict[str, Callable[[Any, State], State]] = {
 }
 
 
+# A plain cell's slope follows from its output, so backward needs no gates.
+_SLOPES: dict[str, Callable[[Any, Any], Any]] = {
+    "RNN_TANH": lambda output, tangent: (1 - output * output) * tangent,
+    "RNN_RELU": lambda output, tangent: jnp.where(output > 0, tangent, 0),
+}
+
+
 def _widened(kind: str, feedback: Any) -> Any:
     """A GRU keeps the input's share of its candidate apart, in a block ahead of those that the state feeds."""
     if kind != "GRU":
@@ -75,14 +82,18 @@ def _drive(kind: str, input: Any, weight_ih: Any, bias_ih: Any, bias_hh: Any) ->
     return drive if bias_hh is None else drive + _widened(kind, bias_hh)
 
 
+def _where_live(live: Any, new: State, old: State) -> State:
+    if live is None:
+        return new
+    return tuple(jnp.where(live[:, None], after, before) for after, before in zip(new, old, strict=True))
+
+
 def _advance(kind: str, live: Any, gates: Any, state: State, weight_hr: Any) -> State:
     """The next state. A sequence that is not `live` keeps the one it has."""
     new = _ADVANCE[kind](gates, state)
     if weight_hr is not None:
         new = (_project(new[0], weight_hr), *new[1:])
-    if live is None:
-        return new
-    return tuple(jnp.where(live[:, None], after, before) for after, before in zip(new, state, strict=True))
+    return _where_live(live, new, state)
 
 
 def _trajectory(kind: str, reverse: bool, live: Any, drive: Any, start: State, weight_hh: Any, weight_hr: Any) -> Any:
@@ -123,13 +134,17 @@ def _sweep_jvp(kind: str, reverse: bool, primals: Any, tangents: Any) -> Any:
     # Backward works out the activations again from the gates, where JAX would stack a dozen arrays per step.
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def step(state_dot: State, given: Any) -> Any:
-        live, gates, state, gates_dot = given
+        live, kept, state, gates_dot = given
         gates_dot = gates_dot + _widened(kind, _project(state_dot[0], weight_hh))
-        advance = functools.partial(_advance, kind, live)
-        state_dot = jax.jvp(advance, (gates, state, weight_hr), (gates_dot, state_dot, weight_hr_dot))[1]
+        if kind in _SLOPES:
+            state_dot = _where_live(live, (_SLOPES[kind](kept, gates_dot),), state_dot)
+        else:
+            advance = functools.partial(_advance, kind, live)
+            state_dot = jax.jvp(advance, (kept, state, weight_hr), (gates_dot, state_dot, weight_hr_dot))[1]
         return state_dot, state_dot[0]
 
-    last_dot, outputs_dot = _over_time(step, start_dot, (live, gates, previous, drive_dot), reverse)
+    kept = states[0] if kind in _SLOPES else gates
+    last_dot, outputs_dot = _over_time(step, start_dot, (live, kept, previous, drive_dot), reverse)
     return (states[0], last), (outputs_dot, last_dot)
 
 
