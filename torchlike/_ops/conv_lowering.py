@@ -19,7 +19,7 @@ from jax.export import is_symbolic_dim
 from .dtypes import Settings
 from .shapes import Shape
 from .thin_products import rows_by_rows
-from .windows import Slide, patches, patches_of_positions, settled_taps
+from .windows import Slide, patches, patches_of_positions, taps
 from .xp import matmul_precision, on_host, xp
 
 Lowering = Callable[[Any, Any, Sequence[Slide], int], Any]
@@ -117,7 +117,7 @@ def _columns(samples: Any, slides: Sequence[Slide]) -> Any:
     first = samples.ndim - len(slides)
     if all(s.tiles for s in slides):
         return xp.moveaxis(patches(samples.swapaxes(0, 1), first, slides), first, 1)
-    return xp.stack(settled_taps(samples.swapaxes(0, 1), first, slides), 1)
+    return xp.stack(taps(samples.swapaxes(0, 1), first, slides, settled=True), 1)
 
 
 def chunked_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
@@ -147,7 +147,7 @@ def product_by_rows(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -
     back = down._replace(size=down.steps, before=down.reach - 1 - down.before, after=down.reach - 1 - down.after)
 
     def shifted_copies(result: Any) -> Any:
-        return xp.stack(settled_taps(result, 3, [back, *[Slide(s.steps, 1, 1, 1, 0, 0) for s in across]])[::-1], 1)
+        return xp.stack(taps(result, 3, [back], settled=True)[::-1], 1)
 
     def product(samples: Any) -> Any:
         parts = _times_columns(rows, _columns(samples, across), groups)
@@ -167,7 +167,9 @@ def shifted_sum(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> An
     scales = weight.reshape(groups, filters // groups, -1, *[1] * len(slides))
 
     def total(samples: Any) -> Any:
-        terms = [seen * scales[:, :, tap] for tap, seen in enumerate(settled_taps(samples[:, :, None], 3, slides))]
+        terms = [
+            seen * scales[:, :, tap] for tap, seen in enumerate(taps(samples[:, :, None], 3, slides, settled=True))
+        ]
         return functools.reduce(operator.add, terms).reshape(samples.shape[0], filters, *[s.steps for s in slides])
 
     return _in_chunks(total, x, _column_elements(x.shape[1], slides))

@@ -121,35 +121,36 @@ def _sliced(x: Any, slices: Sequence[slice]) -> Any:
     return jax.lax.slice(x, starts, limits, strides)
 
 
-def taps(x: Any, first: int, slides: Sequence[Slide], fill: Any = 0) -> list[Any]:
-    """What each tap of the kernel sees at every step, for windows over the dimensions from `first` on."""
-    x = padded(x, first, [(s.before, max(s.after, 0)) for s in slides], fill)
-    return [_sliced(x, slices) for slices in _tap_slices(first, slides)]
+def _tiles(x: Any, first: int, slides: Sequence[Slide], fill: Any = 0) -> Any:
+    """`patches` for windows that lie end to end."""
+    end = first + len(slides)
+    leading, trailing = x.shape[:first], x.shape[end:]
+    x = padded(x, first, [(s.before, s.steps * s.kernel - s.size - s.before) for s in slides], fill)
+    x = x.reshape(*leading, *[size for s in slides for size in (s.steps, s.kernel)], *trailing)
+    x = xp.moveaxis(x, range(first + 1, end + len(slides), 2), range(first, end))
+    return x.reshape(*leading, math.prod(s.kernel for s in slides), *[s.steps for s in slides], *trailing)
 
 
-def settled_taps(x: Any, first: int, slides: Sequence[Slide]) -> list[Any]:
-    """`taps` over the last dimensions, cut from arrays held in memory. XLA would compute `x` again for every tap.
+def _phases(slide: Slide) -> Slide:
+    """Windows of one stride each, end to end, over all that this slide reads."""
+    length = (slide.steps + (slide.reach - 1) // slide.stride) * slide.stride
+    return slide._replace(kernel=slide.stride, dilation=1, after=length - slide.size - slide.before)
 
-    There is one array for each phase of the strides, so that slices and their gradients move whole rows.
+
+def taps(x: Any, first: int, slides: Sequence[Slide], fill: Any = 0, settled: bool = False) -> list[Any]:
+    """What each tap of the kernel sees at every step, for windows over the dimensions from `first` on.
+
+    They are cut from memory if `settled`. XLA may otherwise compute `x` again for every tap.
     """
-    if any(is_symbolic_dim(s.size) for s in slides):
-        x = jax.lax.optimization_barrier(padded(x, first, [(s.before, s.after) for s in slides]))
-        return taps(
-            x, first, [s._replace(size=n, before=0, after=0) for s, n in zip(slides, x.shape[first:], strict=True)]
-        )
-    lengths = [s.steps + (s.reach - 1) // s.stride for s in slides]
-    phases = patches(
-        x,
-        first,
-        [
-            s._replace(kernel=s.stride, dilation=1, after=n * s.stride - s.size - s.before)
-            for s, n in zip(slides, lengths, strict=True)
-        ],
-    )
-    phases = [jax.lax.optimization_barrier(phase) for phase in xp.unstack(phases, axis=first)]
-    found = []
+    hold = jax.lax.optimization_barrier if settled else lambda array: array
+    if on_host() or any(is_symbolic_dim(s.size) for s in slides):
+        x = hold(padded(x, first, [(s.before, max(s.after, 0)) for s in slides], fill))
+        return [_sliced(x, slices) for slices in _tap_slices(first, slides)]
+    # With an array for each phase of the strides, slices and their gradients move whole rows.
+    phases = [hold(phase) for phase in xp.unstack(_tiles(x, first, list(map(_phases, slides)), fill), axis=first)]
+    found, strides = [], [s.stride for s in slides]
     for offsets in itertools.product(*[range(0, s.reach, s.dilation) for s in slides]):
-        starts, phase = np.divmod(offsets, strides := [s.stride for s in slides])
+        starts, phase = np.divmod(offsets, strides)
         rows = [slice(int(start), int(start) + s.steps, 1) for start, s in zip(starts, slides, strict=True)]
         found.append(_sliced(phases[np.ravel_multi_index(phase, strides)], [*[slice(None)] * first, *rows]))
     return found
@@ -157,14 +158,9 @@ def settled_taps(x: Any, first: int, slides: Sequence[Slide]) -> list[Any]:
 
 def patches(x: Any, first: int, slides: Sequence[Slide]) -> Any:
     """`taps` as one array, in which the spatial dimensions have become (tap, *steps)."""
-    if not all(s.tiles for s in slides):
-        return xp.stack(taps(x, first, slides), first)
-    end = first + len(slides)
-    leading, trailing = x.shape[:first], x.shape[end:]
-    x = padded(x, first, [(s.before, s.steps * s.kernel - s.size - s.before) for s in slides])
-    x = x.reshape(*leading, *[size for s in slides for size in (s.steps, s.kernel)], *trailing)
-    x = xp.moveaxis(x, range(first + 1, end + len(slides), 2), range(first, end))
-    return x.reshape(*leading, math.prod(s.kernel for s in slides), *[s.steps for s in slides], *trailing)
+    if all(s.tiles for s in slides):
+        return _tiles(x, first, slides)
+    return xp.stack(taps(x, first, slides), first)
 
 
 def patches_of_positions(slides: Sequence[Slide]) -> np.ndarray:
