@@ -30,6 +30,7 @@ SMALL_MAP = 16
 # A weight up to this size is cheap to transpose.
 SMALL_WEIGHT = 1 << 17
 CHUNK_ELEMENTS = 1 << 21
+# Shorter rows are copied too slowly for `product_by_rows`.
 MIN_ROW = 8
 # Sizes of one sample's columns.
 FEW_COLUMN_ELEMENTS = 1 << 16

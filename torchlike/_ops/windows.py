@@ -16,6 +16,9 @@ from .xp import on_host, xp
 
 Ints = int | Sequence[int]
 
+# Each phase of the strides is an array to trace and compile, even if no tap reads it.
+_MAX_PHASES = 16
+
 
 class Slide(NamedTuple):
     """How a window moves along one dimension of `size` elements, which is padded `before` and `after`."""
@@ -143,12 +146,14 @@ def taps(x: Any, first: int, slides: Sequence[Slide], fill: Any = 0, settled: bo
     They are cut from memory if `settled`. XLA may otherwise compute `x` again for every tap.
     """
     hold = jax.lax.optimization_barrier if settled else lambda array: array
-    if on_host() or any(is_symbolic_dim(s.size) for s in slides):
+    strides = [s.stride for s in slides]
+    symbolic = any(is_symbolic_dim(size) for s in slides for size in s)
+    if on_host() or symbolic or math.prod(strides) > _MAX_PHASES:
         x = hold(padded(x, first, [(s.before, max(s.after, 0)) for s in slides], fill))
         return [_sliced(x, slices) for slices in _tap_slices(first, slides)]
     # With an array for each phase of the strides, slices and their gradients move whole rows.
     phases = [hold(phase) for phase in xp.unstack(_tiles(x, first, list(map(_phases, slides)), fill), axis=first)]
-    found, strides = [], [s.stride for s in slides]
+    found = []
     for offsets in itertools.product(*[range(0, s.reach, s.dilation) for s in slides]):
         starts, phase = np.divmod(offsets, strides)
         rows = [slice(int(start), int(start) + s.steps, 1) for start, s in zip(starts, slides, strict=True)]
