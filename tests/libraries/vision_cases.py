@@ -33,6 +33,15 @@ def from_timm(name, **settings):
     return functools.partial(timm.create_model, name, num_classes=CLASSES, **settings)
 
 
+def in_float64(name):
+    """For a network that amplifies float32's rounding at any rate, in PyTorch too, even that of its initial weights."""
+    model, rng = models.get_model(name, num_classes=CLASSES).double(), np.random.default_rng(0)
+    for weight in model.parameters():
+        if weight.ndim > 1:
+            weight.data = torch.from_numpy(rng.normal(0, weight[0].numel() ** -0.5, weight.shape))
+    return model
+
+
 TINY = {
     "timm resnet": from_timm("resnet18", layers=(1, 1, 0, 0), channels=(8, 8, 8, 8)),
     "timm vit": from_timm("vit_tiny_patch16_224", img_size=32, embed_dim=12, depth=1, drop_path_rate=0.1),
@@ -48,14 +57,17 @@ FULL = {
     **{f"timm {name}": from_timm(name) for name in ("convnext_atto", "efficientnet_b0", "mobilenetv3_small_100")},
     **{
         f"torchvision {name}": functools.partial(models.get_model, name, num_classes=CLASSES)
-        for name in ("resnet18", "mobilenet_v2", "mobilenet_v3_small", "efficientnet_b0", "convnext_tiny")
+        for name in ("resnet18", "mobilenet_v3_small", "convnext_tiny")
     },
+    **{f"torchvision {name}": functools.partial(in_float64, name) for name in ("mobilenet_v2", "efficientnet_b0")},
 }
 
 
 def train(build, folder):
     model = build()
     images, labels = torch.randn(8, 3, 32, 32), torch.arange(8) % CLASSES
+    if next(model.parameters()).dtype == torch.float64:
+        images = torch.from_numpy(np.random.default_rng(1).standard_normal(images.shape))
     # At higher rates a deep network on such small images is chaotic: PyTorch's own float32 and float64 runs part.
     optimizer, losses = torch.optim.SGD(model.parameters(), lr=1e-6 if build in FULL.values() else 0.05), []
     with torch.no_grad():
