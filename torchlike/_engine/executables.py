@@ -19,6 +19,8 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_copy_insertion_use_region_analysis": True,
     # Level 3 compiles more slowly, and its code for the short rows of a recurrent cell takes 1.6 times as long.
     "xla_backend_optimization_level": 2,
+    # Processors without AVX-512 use the widest vectors that they have.
+    "xla_cpu_prefer_vector_width": 512,
 }
 # The settings of JAX that change what a program traces or compiles to.
 _JAX_SETTINGS = ("jax_default_device", "jax_default_matmul_precision", "jax_disable_most_optimizations")

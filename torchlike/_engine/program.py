@@ -36,13 +36,15 @@ def _donations(code: Sequence[Instruction], graph: Graph) -> dict[int, int]:
     return pairs
 
 
-def _harmful_passes(code: Sequence[Instruction], placement: Placement | None) -> list[str]:
-    """The passes of XLA's CPU compiler that would undo a saving of memory."""
+def _harmful_passes(placement: Placement | None) -> list[str]:
+    """The passes of XLA's CPU compiler that would undo a saving of memory or time."""
+    # It drops barriers early. Fusion then computes an array again at each read, and merges what `jax.checkpoint`
+    # repeats with the forward pass.
+    passes = ["cse_barrier_expander"]
     if placement is not None and placement.strategy == "fsdp":
-        # It would gather all the parts of split weights at the start, and hold every gradient whole until the end.
-        return ["cse_barrier_expander", "cpu-all-reduce-combiner"]
-    # It drops barriers early, and then merges what `jax.checkpoint` repeats with the forward pass again.
-    return ["cse_barrier_expander"] if any(kernel.name == "checkpoint_backward" for kernel, *_ in code) else []
+        # It would hold every gradient whole until the end.
+        passes.append("cpu-all-reduce-combiner")
+    return passes
 
 
 class Program:
@@ -91,7 +93,7 @@ class Program:
         recipes = [(instruction.kernel.recipe.key, instruction.sources) for instruction in code]
         key = (recipes, self.outputs, self._order, len(pairs)) if all(name for name, _ in recipes) else None
         # Which inputs are split is not in the key, so a spread program is found on disk by its text alone.
-        self._executable = executable(None if placement else key, lower, _harmful_passes(code, placement))
+        self._executable = executable(None if placement else key, lower, _harmful_passes(placement))
         self.bytes_needed = memory.bytes_needed(self._executable)
         self.fresh_bytes = [self.output_bytes[slot] for slot in self.outputs[len(pairs) :]]
         self.scratch_bytes = max(self.bytes_needed - sum(self.fresh_bytes), 0)
