@@ -95,32 +95,59 @@ def test_gradient_penalty(lowering):
         agree(case)
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_lowerings_for_large_maps_match_xlas_own(seed):
-    draw = random.Random(seed)
-    by_rows, groups = seed % 2, draw.choice([1, 2])
+@each_lowering
+def test_forward_mode_vmap_and_mixed_derivatives(lowering):
+    def case(torch):
+        F, func = torch.nn.functional, torch.func
+        x, w = torch.tensor(normal(2, 2, 4, 3, dtype="float64")), torch.tensor(normal(2, 1, 2, 2, dtype="float64"))
+
+        def loss(x, w):
+            y = F.conv2d(x, w, stride=(1, 2), padding=1, groups=2).sin()
+            return F.conv_transpose2d(y, w, groups=2).square().sum()
+
+        gradient = func.grad(loss, (0, 1))
+        return func.jvp(gradient, (x, w), (x.cos(), w.cos())), func.vmap(gradient, (0, None))(x, w)
+
+    with forced(lowering):
+        agree(case)
+
+
+@each_lowering
+def test_an_infinity_spreads_no_further_than_its_windows(lowering):
+    x = normal(1, 4, 5, 5)
+    x[0, :, -1, -1] = np.inf
+    with forced(lowering):
+        check_op(lambda torch, x, w: torch.conv2d(x, w, None, 1, 1, 1, 4), x, normal(4, 1, 3, 3), grad=False)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_lowerings_match_xlas_own(seed):
+    draw, lowering = random.Random(seed), LOWERINGS[1 + seed % 5]
+    by_rows, groups = lowering is conv_lowering.product_by_rows, draw.choice(group_counts(lowering))
     slides = [
         Slide(draw.randint(7, 9), *(draw.randint(1, top) for top in (4, 3, 2)), draw.randint(0, 4), draw.randint(0, 4))
         for _ in range(draw.choice([2, 2, 3]))
     ]
     slides[0] = slides[0]._replace(stride=1) if by_rows else slides[0]
     x = normal(3, 4, *[s.size for s in slides])
-    w = normal(6, 4 // groups, *[s.kernel for s in slides], seed=1)
+    w = normal(8, 4 // groups, *[s.kernel for s in slides], seed=1)
 
     def with_gradients(lowering):
         y, pull = jax.vjp(lambda x, w: lowering(x, w, slides, groups), x, w)
         return y, *pull(normal(*y.shape, seed=2))
 
-    lowerings = conv_lowering.native, conv_lowering.product_by_rows if by_rows else conv_lowering.chunked_product
+    lowerings = conv_lowering.native, lowering
     for want, got in zip(*jax.jit(lambda: list(map(with_gradients, lowerings)))(), strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4)
 
 
-def test_dtypes_and_empty_batches():
+@pytest.mark.parametrize("groups", [1, 2])
+def test_dtypes_and_empty_batches(groups):
     def case(torch, x, w):
-        return torch.conv2d(x, w), torch.conv2d(x.bfloat16(), w.bfloat16()), torch.conv2d(x[:0].float(), w.float())
+        pairs = (x, w), (x.bfloat16(), w.bfloat16()), (x[:0].float(), w.float())
+        return [torch.conv2d(*pair, groups=groups) for pair in pairs]
 
-    check_op(case, integers(1, 2, 4, 4), integers(3, 2, 2, 2))
+    check_op(case, integers(1, 2, 4, 4), integers(4, 2 // groups, 2, 2))
 
 
 def test_choice_of_lowering():

@@ -7,6 +7,7 @@ LAYERS = [
     ("BatchNorm1d", (3,), {}, (5, 3)),
     ("BatchNorm1d", (3,), {"affine": False, "track_running_stats": False}, (2, 3, 4)),
     ("BatchNorm2d", (3,), {"momentum": None, "eps": 0.1}, (2, 3, 2, 4)),
+    ("BatchNorm2d", (3,), {}, (2, 3, 5, 4)),
     ("BatchNorm3d", (2,), {"momentum": 0.7, "bias": False}, (1, 2, 2, 3, 2)),
     ("InstanceNorm1d", (3,), {}, (3, 5)),
     ("InstanceNorm2d", (3,), {"affine": True, "track_running_stats": True}, (2, 3, 2, 4)),

@@ -6,9 +6,7 @@ A lowering maps an input (batch, channels, *sizes) and a weight (filters, channe
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,10 +14,12 @@ import jax
 from jax.core import max_dim
 from jax.export import is_symbolic_dim
 
+from .depthwise import depthwise
 from .dtypes import Settings
+from .gathered_windows import gather_rows, window_places
 from .shapes import Shape
 from .thin_products import rows_by_rows
-from .windows import Slide, patches, patches_of_positions, taps
+from .windows import Slide, patches, taps
 from .xp import matmul_precision, on_host, xp
 
 Lowering = Callable[[Any, Any, Sequence[Slide], int], Any]
@@ -70,20 +70,24 @@ def matrix_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) ->
     """Every window as a column, and one product per group. Its transpose is a product followed by overlap-add."""
     weight, slides = _without_idle_taps(weight, slides)
     # With the batch last, slices copy whole rows, and the weight, by far the larger operand, needs no transpose.
-    return xp.moveaxis(_times_columns(weight, patches(xp.moveaxis(x, 0, -1), 1, slides), groups), -1, 0)
+    x = xp.moveaxis(x, 0, -1)
+    if on_host() or all(s.tiles for s in slides) or any(is_symbolic_dim(s.size) for s in slides):
+        columns = patches(x, 1, slides)
+    else:
+        channels, *sizes, batch = x.shape
+        places = window_places(slides)
+        columns = gather_rows(x.reshape(channels, math.prod(sizes), batch), places.ravel())
+        columns = columns.reshape(channels, len(places), *[s.steps for s in slides], batch)
+    return xp.moveaxis(_times_columns(weight, columns, groups), -1, 0)
 
 
 def gathered_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
     """Every window as a row, taken by one gather with the channels last. It suits small layers, and compiles fast."""
     weight, slides = _without_idle_taps(weight, slides)
     batch, (filters, depth), steps = x.shape[0], weight.shape[:2], [s.steps for s in slides]
-    places = patches_of_positions(slides)
+    places = window_places(slides)
     pixels = xp.moveaxis(x.reshape(*x.shape[:2], math.prod(x.shape[2:])), 1, -1)
-    # Fused with its neighbours, the gather would work out an index for each element and not for each row.
-    pixels = jax.lax.optimization_barrier(xp.pad(pixels, [(0, 0), (0, 1), (0, 0)]))
-    windows = jax.lax.optimization_barrier(
-        pixels.at[:, places.reshape(len(places), -1).T.ravel()].get(mode="promise_in_bounds")
-    )
+    windows = gather_rows(pixels, places.T.ravel())
     windows = windows.reshape(batch * math.prod(steps), len(places), groups, depth)
     kernels = xp.moveaxis(weight.reshape(groups, filters // groups, depth, len(places)), 2, 3)
     if groups == 1:
@@ -118,7 +122,7 @@ def _columns(samples: Any, slides: Sequence[Slide]) -> Any:
     first = samples.ndim - len(slides)
     if all(s.tiles for s in slides):
         return xp.moveaxis(patches(samples.swapaxes(0, 1), first, slides), first, 1)
-    return xp.stack(taps(samples.swapaxes(0, 1), first, slides, settled=True), 1)
+    return xp.stack(taps(samples.swapaxes(0, 1), first, slides, settle=True), 1)
 
 
 def chunked_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
@@ -148,7 +152,7 @@ def product_by_rows(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -
     back = down._replace(size=down.steps, before=down.reach - 1 - down.before, after=down.reach - 1 - down.after)
 
     def shifted_copies(result: Any) -> Any:
-        return xp.stack(taps(result, 3, [back], settled=True)[::-1], 1)
+        return xp.stack(taps(result, 3, [back], settle=True)[::-1], 1)
 
     def product(samples: Any) -> Any:
         parts = _times_columns(rows, _columns(samples, across), groups)
@@ -164,16 +168,8 @@ def product_by_rows(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -
 def shifted_sum(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
     """For one input channel per group: the sum of shifted copies of the input, each scaled by its tap."""
     weight, slides = _without_idle_taps(weight, slides)
-    filters = weight.shape[0]
-    scales = weight.reshape(groups, filters // groups, -1, *[1] * len(slides))
-
-    def total(samples: Any) -> Any:
-        terms = [
-            seen * scales[:, :, tap] for tap, seen in enumerate(taps(samples[:, :, None], 3, slides, settled=True))
-        ]
-        return functools.reduce(operator.add, terms).reshape(samples.shape[0], filters, *[s.steps for s in slides])
-
-    return _in_chunks(total, x, _column_elements(x.shape[1], slides))
+    result = depthwise(x, weight.reshape(groups, weight.shape[0] // groups, -1), slides)
+    return result.reshape(x.shape[0], weight.shape[0], *[s.steps for s in slides])
 
 
 def _suits_rows(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> bool:

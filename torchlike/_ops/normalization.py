@@ -9,11 +9,14 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.export import is_symbolic_dim
 
 from . import dtypes, rules
 from .define import Array, Raw, op
 from .shapes import Shape
-from .xp import on_host, stop_gradient, xp
+from .xp import on_cpu, on_host, settled, stop_gradient, xp
+
+_SMALL_MAP = 16
 
 
 def _mixed_precision(name: str, operands: Sequence[dtypes.Typed]) -> None:
@@ -52,12 +55,23 @@ def _standardized(
     x: Array, dims: tuple[int, ...], eps: float, weight: Array | None = None, bias: Array | None = None
 ) -> tuple[Array, Array, Array]:
     """`x` at zero mean and unit variance over `dims`, scaled and shifted; then that mean and that variance."""
-    mean = _mean(x, dims)
+    # Over small maps, the CPU's loops are too short to vectorize unless each sample is one row.
+    flat = dims == (0, 2) and on_cpu() and not is_symbolic_dim(x.shape[2]) and x.shape[2] <= _SMALL_MAP
+    rows, sample = x.reshape(x.shape[0], math.prod(x.shape[1:])) if flat else x, (1, *x.shape[1:])
+
+    def mean_of(rows: Array) -> Array:
+        return _mean(settled(_mean(rows, (0,))).reshape(sample) if flat else rows, dims)
+
+    def spread(column: Array) -> Array:
+        return settled(xp.broadcast_to(column, sample).reshape(1, rows.shape[1])) if flat else column
+
+    mean = mean_of(rows)
     # `drift` is zero, and carries the mean's gradient. So backward makes two sums over `x`, side by side.
-    centered, drift = x - stop_gradient(mean), mean - stop_gradient(mean)
-    variance = _mean(centered * centered, dims) - drift * drift
+    centered, drift = rows - spread(stop_gradient(mean)), mean - stop_gradient(mean)
+    variance = mean_of(centered * centered) - drift * drift
     scale = _affine(_rsqrt(variance + eps), weight, None)
-    return centered * scale + _affine(-drift * scale, None, bias), mean, variance
+    result = centered * spread(scale) + spread(_affine(-drift * scale, None, bias))
+    return result.reshape(x.shape), mean, variance
 
 
 def _per_channel(input: Array, **vectors: Array | None) -> list[Any]:

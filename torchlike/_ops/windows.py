@@ -140,12 +140,12 @@ def _phases(slide: Slide) -> Slide:
     return slide._replace(kernel=slide.stride, dilation=1, after=length - slide.size - slide.before)
 
 
-def taps(x: Any, first: int, slides: Sequence[Slide], fill: Any = 0, settled: bool = False) -> list[Any]:
+def taps(x: Any, first: int, slides: Sequence[Slide], fill: Any = 0, settle: bool = False) -> list[Any]:
     """What each tap of the kernel sees at every step, for windows over the dimensions from `first` on.
 
-    They are cut from memory if `settled`. XLA may otherwise compute `x` again for every tap.
+    With `settle`, they are cut from memory. XLA may otherwise compute `x` again for every tap.
     """
-    hold = jax.lax.optimization_barrier if settled else lambda array: array
+    hold = jax.lax.optimization_barrier if settle else lambda array: array
     strides = [s.stride for s in slides]
     symbolic = any(is_symbolic_dim(size) for s in slides for size in s)
     if on_host() or symbolic or math.prod(strides) > _MAX_PHASES:
@@ -166,17 +166,6 @@ def patches(x: Any, first: int, slides: Sequence[Slide]) -> Any:
     if all(s.tiles for s in slides):
         return _tiles(x, first, slides)
     return xp.stack(taps(x, first, slides), first)
-
-
-def patches_of_positions(slides: Sequence[Slide]) -> np.ndarray:
-    """Where in the flattened map each (tap, *steps) reads. Padding reads one place past the end."""
-    places, inside = np.zeros((1,), np.int32), np.ones((1,), bool)
-    for s in slides:
-        shape = (-1, *places.shape[1:], s.steps)
-        spread = (s.kernel, *[1] * (places.ndim - 1), s.steps)
-        places = (places[:, None, ..., None] * s.size + s.positions().T.reshape(spread)).reshape(shape)
-        inside = (inside[:, None, ..., None] & s.inside().T.reshape(spread)).reshape(shape)
-    return np.where(inside, places, math.prod(s.size for s in slides)).astype(np.int32)
 
 
 def overlap_add(parts: Any, first: int, slides: Sequence[Slide]) -> Any:

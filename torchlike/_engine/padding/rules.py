@@ -166,6 +166,14 @@ def _reduction(frame: Frame, equation: Any, part: Part) -> Part:
     return Part(array, result_shape(equation), _without(part.blocks, axes))
 
 
+@rule("reduce")
+def _joint_reduction(frame: Frame, equation: Any, *parts: Part) -> Any:
+    operands, starts = parts[: len(parts) // 2], [part.array for part in parts[len(parts) // 2 :]]
+    axes = equation.params["dimensions"]
+    arrays = [frame.masked(frame.compact(part), axes, start) for part, start in zip(operands, starts, strict=True)]
+    return bound(equation, *arrays, *starts)
+
+
 @rule("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp")
 def _cumulative(frame: Frame, equation: Any, part: Part) -> Any:
     neutral = _neutral(equation.primitive.name, part.array.dtype)
