@@ -8,6 +8,8 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
+
 from . import recompiles
 from .graph import Graph
 from .padding.history import Sizes
@@ -70,7 +72,7 @@ def program_for(graph: Graph, entry: Entry, placement: Placement | None = None) 
     key = (tuple(graph.outputs), graph.dead, placement)
     program = entry.variants.get(key)
     if program is None:
-        with _compiling:
+        with _compiling, jax.enable_x64(True):
             alike = [other for other in entry.variants.values() if other.placement == placement]
             program = next((other for other in alike if _serves(other, graph)), None)
             if program is None:

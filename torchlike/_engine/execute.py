@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -15,7 +15,7 @@ from .cache import Entry, entry_for, program_for
 from .graph import Graph
 from .lockstep import fetch
 from .padding.history import Sizes
-from .padding.stored import unpadded
+from .padding.stored import Padded, unpadded
 from .placement import is_spreading, placement_of
 from .program import Program
 from .stats import DATA, RUNNING, activity, count
@@ -26,6 +26,8 @@ HOST_ELEMENTS = 1 << 16
 # Each run in flight holds its own buffers, so recording may get only this far ahead of the device.
 MAX_IN_FLIGHT = 2
 _LARGE_UPLOAD = 1 << 20
+_PARTS_OF_A_STEP = 3
+_HOSTED = frozenset({np.ndarray, Padded})
 
 _in_flight: deque[Any] = deque()
 _in_flight_lock = threading.Lock()
@@ -67,32 +69,32 @@ def _suits_host(graph: Graph) -> bool:
 
 @activity(DATA)
 def _compute_on_host(graph: Graph) -> Callable[[], None]:
-    values = {id(cell): contents(cell) for cell in graph.inputs}
+    values = {cell: contents(cell) for cell in graph.inputs}
     for kernel, sources, numbers, results in graph.steps:
         assert kernel.host is not None
-        arrays = kernel.host(*[values[id(cell)] for cell in sources], *numbers)
-        values.update(zip(map(id, results), arrays, strict=True))
+        arrays = kernel.host(*[values[cell] for cell in sources], *numbers)
+        values.update(zip(results, arrays, strict=True))
 
     def commit() -> None:
         for cell in graph.outputs.values():
             # A copy, because a view of an input would stop that input from being donated.
-            cell.data = np.array(values[id(cell)], cell.aval.dtype, order="C")
+            cell.data = np.array(values[cell], cell.aval.dtype, order="C")
 
     return commit
 
 
-def _upload(graph: Graph) -> None:
-    """Move host data that keeps being used to the device for good. One-off batches go in as they are."""
+def _upload(hosted: Sequence[Cell]) -> None:
+    """Move host data that keeps being used to the device for good. A batch goes in as it is, for its whole step."""
     moving = []
-    for cell in graph.inputs:
-        if type(cell.data) is np.ndarray:
-            if cell.keep_on_device or hasattr(cell, "was_used"):
-                moving.append(cell)
-            cell.was_used = True
+    for cell in hosted:
+        cell.uses = getattr(cell, "uses", 0) + 1
+        if cell.keep_on_device or cell.uses > (1 if cell.aval.nbytes >= _LARGE_UPLOAD else _PARTS_OF_A_STEP):
+            moving.append(cell)
     if moving:
         heap.make_room(0, [cell.aval.nbytes for cell in moving], wait)
     for cell in moving:
-        cell.data = jax.device_put(cell.data)
+        with jax.enable_x64(True):
+            cell.data = jax.device_put(cell.data)
         # Until a copy is done, its host array cannot be freed, and a model would be held twice.
         if cell.aval.nbytes >= _LARGE_UPLOAD:
             cell.data.block_until_ready()
@@ -151,21 +153,21 @@ def _prepare_padded(graph: Graph, sizes: Sizes) -> Callable[[], None] | None:
 
 
 def _program(graph: Graph, entry: Entry) -> Program | None:
-    with jax.enable_x64(True):
-        return program_for(graph, entry, placement_of(graph))
+    return program_for(graph, entry, placement_of(graph))
 
 
 @activity(RUNNING)
 def _prepare_run(graph: Graph, program: Program | None) -> Callable[[], None]:
-    for cell in graph.inputs:
+    hosted = [cell for cell in graph.inputs if type(cell.data) in _HOSTED]
+    for cell in hosted:
         cell.data = unpadded(cell.data)
-    with jax.enable_x64(True):
-        if program is None or program.placement is None:
-            _upload(graph)
-        if program is None:
+    if program is None or program.placement is None:
+        _upload(hosted)
+    if program is None:
+        with jax.enable_x64(True):
             stepwise.compile_kernels(graph)
-            return lambda: stepwise.run_kernels(graph)
-        arguments = program.arguments(graph)
+        return lambda: stepwise.run_kernels(graph)
+    arguments = program.arguments(graph)
     wait(MAX_IN_FLIGHT - 1)
     if program.bytes_needed >= memory.SMALL_RUN or memory.peak.is_reset:
         _require_room(program)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import count, filterfalse
+from operator import call
 from typing import Any, NamedTuple
 
 from .kernel import Kernel
@@ -32,46 +34,37 @@ class Graph:
     __slots__ = ("dead", "inputs", "numbers", "outputs", "steps", "structure")
 
     def __init__(self, steps: Sequence[Step], later: Sequence[Step], tape: object, wanted: Sequence[Cell] = ()) -> None:
-        held = {id(cell) for step in later for cell in step[1]}
-        held.update(map(id, wanted))
+        held = {cell for step in later for cell in step[1]}.union(wanted)
         needed = held.copy()
         kept = []
         for step in reversed(steps):
-            for cell in step[3]:
-                if id(cell) in needed or cell() is not None:
-                    kept.append(step)
-                    needed.update(map(id, step[1]))
-                    break
+            if not needed.isdisjoint(step[3]) or any(map(call, step[3])):
+                kept.append(step)
+                needed.update(step[1])
         kept.reverse()
 
-        slots: dict[int, int] = {}
-        structure: list[Any] = []
-        inputs: list[Cell] = []
+        # This runs for every step of training, so whatever is done for each cell is left to the built-in types.
+        items: list[Any] = []
+        sources: list[Cell] = []
         numbers: list[Any] = []
-        outputs: dict[int, Cell] = {}
-        count = 0
-        for kernel, sources, values, results in kept:
-            structure.append(kernel)
-            for cell in sources:
-                slot = slots.get(id(cell))
-                if slot is None:
-                    slot = slots[id(cell)] = ~len(inputs)
-                    inputs.append(cell)
-                structure.append(slot)
+        results: list[Cell] = []
+        for kernel, taken, values, made in kept:
+            items.append(kernel)
+            items += taken
+            sources += taken
             numbers += values
-            for cell in results:
-                slots[id(cell)] = count
-                if cell() is not None or id(cell) in held:
-                    outputs[count] = cell
-                count += 1
+            results += made
+        slots = dict(zip(results, count()))
+        inputs = list(dict.fromkeys(filterfalse(slots.__contains__, sources)))
+        slots.update(zip(inputs, count(-1, -1)))
 
         self.steps = kept
-        self.structure = tuple(structure)
+        self.structure: tuple[Any, ...] = tuple(map(slots.get, items, items))
         self.inputs = inputs
         self.numbers = numbers
-        self.outputs = outputs
+        self.outputs = {slot: cell for slot, cell in enumerate(results) if cell() is not None or cell in held}
         self.dead = frozenset(
-            [at for at, cell in enumerate(inputs) if cell() is None and cell.tape is tape and id(cell) not in held]
+            [at for at, cell in enumerate(inputs) if cell() is None and cell.tape is tape and cell not in held]
         )
 
 

@@ -105,7 +105,8 @@ class Program:
         arguments = [inputs[at].data for at in self._order]
         arguments += [np.array([numbers[at] for at in places], dtype) for dtype, places in self._packs]
         if self._layouts:
-            arguments = list(map(put, arguments, self._layouts))
+            with jax.enable_x64(True):
+                arguments = list(map(put, arguments, self._layouts))
             for at, argument in zip(self._order, arguments, strict=False):
                 inputs[at].data = argument
         return arguments

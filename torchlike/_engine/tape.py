@@ -68,7 +68,7 @@ class Tape:
 
     def _start_over(self) -> None:
         self.mark = 0
-        self.updated: set[int] = set()
+        self.updated: set[Cell] = set()
         self.has_history = False
         self._uses: dict[Hashable, list[weakref.ref[Any] | None]] = {}
         self._captured_bytes = 0
@@ -132,7 +132,7 @@ class Tape:
         """Note that this is a good place to cut, and which values a next step would start from."""
         with self.lock:
             self.mark = len(self.steps)
-            self.updated.update([id(value.cell) for value in updated])
+            self.updated.update([value.cell for value in updated])
 
     def cut_at_mark(self) -> None:
         """Run the work up to the last mark, if other work has begun since."""
@@ -141,7 +141,7 @@ class Tape:
 
     def cut_if_updated(self, inputs: Sequence[Value]) -> None:
         """Run the work up to the last mark, if these inputs show that the next training step has begun."""
-        if any(id(value.cell) in self.updated for value in inputs):
+        if not self.updated.isdisjoint([value.cell for value in inputs]):
             self.flush(self.mark)
 
     def cut_if_repeated(self, layer: Hashable) -> list[weakref.ref[Any] | None]:
@@ -210,9 +210,9 @@ class Tape:
             return None
         first, error = failed[0]
         # The guarded op's pullback starts from the same bad values, and not from the op's result.
-        bad = {id(cell) for check, _ in failed for cell in check.tested}
+        bad = {cell for check, _ in failed for cell in check.tested}
         steps = enumerate(self.steps[first.position :], first.position)
-        self._fail(error, first.position, [at for at, step in steps if not bad.isdisjoint(map(id, step[1]))])
+        self._fail(error, first.position, [at for at, step in steps if not bad.isdisjoint(step[1])])
         return error
 
     def _fail(self, error: Exception, start: int, positions: Sequence[int]) -> None:

@@ -45,13 +45,15 @@ class Cell(weakref.ref):  # type: ignore[type-arg]
     weights, their gradients and their optimizer state wherever those lie, which is how `placement` knows them.
     """
 
-    __slots__ = ("aval", "data", "keep_on_device", "tape", "was_used")
+    __slots__ = ("aval", "data", "keep_on_device", "tape", "uses")
     aval: Aval
     data: Any
     keep_on_device: bool
     tape: Any
-    # Unset until a program has taken the cell's host data.
-    was_used: bool
+    # How many programs have taken the cell's host data. Unset until one has.
+    uses: int
+    # A plain weak reference cannot be hashed once its value is gone.
+    __hash__ = object.__hash__
 
 
 class Value:

@@ -93,7 +93,7 @@ def _plan(op: Op, arguments: Sequence[Any]) -> tuple[Plan, list[Tensor], list[An
     numbers: list[Any] = []
     for kind, given in zip(op.kinds, arguments, strict=False):
         if kind == STATIC:
-            if type(given) not in _ATOMS:
+            if type(given) not in _ATOMS and not (type(given) is tuple and _ATOMS.issuperset(map(type, given))):
                 given = _constant(op, given)
             # 2, 2.0 and True are equal as keys, but not as arguments.
             types.append(type(given))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from itertools import repeat
+from operator import is_not
 from typing import Any
 
 from .._engine.derivative import Derivative, arguments_used, derivative
@@ -18,6 +20,8 @@ from .tensor import Tensor, from_value, value_of
 
 # A version counter, the version that it had when a tensor was saved, and that tensor's type.
 Guard = tuple[list[int], int, Aval]
+
+_NONES = repeat(None)
 
 SECOND_BACKWARD = (
     "Trying to backward through the graph a second time (or directly access saved tensors after they have already "
@@ -145,12 +149,8 @@ class KernelNode(Node):
         if self._guards:
             check_guards(self._guards, type(self).__name__)
         inputs = [*self._saved, *self._residuals] if residuals else [*self._saved]
-        present = []
-        for cotangent in cotangents:
-            present.append(cotangent is not None)
-            if cotangent is not None:
-                inputs.append(cotangent)
-        return self._derivative.pullback(tuple(present), residuals), inputs
+        inputs += filter(None, cotangents)
+        return self._derivative.pullback(tuple(map(is_not, cotangents, _NONES)), residuals), inputs
 
     def _pull_with_history(self, kernel: Kernel, inputs: list[Value], given: list[Tensor]) -> list[Tensor]:
         results = [from_value(value, self._device) for value in current.tape.record(kernel, inputs, self._numbers)]
@@ -191,7 +191,7 @@ def node_type(name: str, base: type[KernelNode] = KernelNode) -> type[KernelNode
 
 def mask_of(edges: Sequence[Edge | None]) -> tuple[bool, ...]:
     """Which inputs are trainable."""
-    return tuple([edge is not None for edge in edges])
+    return tuple(map(is_not, edges, _NONES))
 
 
 def link(
@@ -206,7 +206,7 @@ def link(
     node = kind()
     node._begin(edges, rule.kernel.outputs, place)
     node._derivative = rule
-    node._saved = [inputs[at] for at in rule.needs]
+    node._saved = [*map(inputs.__getitem__, rule.needs)]
     node._numbers = numbers
     node._residuals = node._guards = ()
     node._frees = bool(rule.needs)

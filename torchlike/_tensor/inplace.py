@@ -79,13 +79,18 @@ def check_apart(target: Tensor, source: Tensor) -> None:
         )
 
 
-def write_value(target: Tensor, value: Value) -> None:
-    """Replace the contents by a value of the same type, and raise the version. History is left alone."""
+def store_value(target: Tensor, value: Value) -> None:
+    """Replace the contents by a value of the same type. The version and the history are left alone."""
     storage = target._storage
     if target._layout is not storage.layout:
         kernel, numbers = putter(storage.aval, target._layout, target._offset)
         (value,) = current.tape.record(kernel, (storage.capture(), value), numbers)
     storage.replace(value)
+
+
+def write_value(target: Tensor, value: Value) -> None:
+    """`store_value`, and raise the version."""
+    store_value(target, value)
     if target._counter is not None:
         target._counter[0] += 1
 

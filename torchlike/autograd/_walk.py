@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from .._engine.tape import Tape, current
@@ -14,6 +15,8 @@ from .._tensor.history import Edge, KernelNode, Node, requires_grad
 from .._tensor.inplace import assign
 from .._tensor.mode import mode
 from .._tensor.tensor import Tensor, from_value, snapshot, value_of
+
+_ORDER = attrgetter("_order")
 
 
 def _key(edge: Edge) -> Any:
@@ -93,8 +96,11 @@ class Walk:
             self._deliver(root, seed)
         plain, tape = useful is None and not mode.grad, current.tape
         for node in nodes:
-            sums = [self._sums.pop((node, index), None) for index in range(len(node._outputs))]
-            if plain and node._is_plain and node._extras is None and any(total is not None for total in sums):
+            sums, reached = [], False
+            for index in range(len(node._outputs)):
+                sums.append(total := self._sums.pop((node, index), None))
+                reached = reached or total is not None
+            if plain and reached and node._is_plain and node._extras is None:
                 self._pull_values(node, sums, tape)  # type: ignore[arg-type]
                 continue
             gradients = [from_value(total, node._device) if type(total) is Value else total for total in sums]
@@ -112,10 +118,12 @@ class Walk:
         self._observe(node, gradients, True)
         return self._pull(node, gradients)
 
-    def _pull_values(self, node: KernelNode, sums: Sequence[Any], tape: Tape) -> None:
+    def _pull_values(self, node: KernelNode, sums: list[Any], tape: Tape) -> None:
         """The usual case: nobody sees these gradients, so they need not become tensors."""
-        cotangents = [total if total is None or type(total) is Value else value_of(total) for total in sums]
-        found = iter(tape.record(*node._pullback(cotangents, True), node._numbers))
+        for index, total in enumerate(sums):
+            if isinstance(total, Tensor):
+                sums[index] = value_of(total)
+        found = iter(tape.record(*node._pullback(sums, True), node._numbers))
         if not self._retain_graph:
             node._release()
         for edge in node._edges:
@@ -134,7 +142,7 @@ class Walk:
                     waiting += edge[0]._edges
             elif edge is not None:
                 self._awaited[id(edge)] = self._awaited.get(id(edge), 0) + 1
-        return sorted(nodes, key=lambda node: -node._order)
+        return sorted(nodes, key=_ORDER, reverse=True)
 
     def _leading_to_targets(self, nodes: Sequence[Node]) -> set[Node] | None:
         if self._targets is None:

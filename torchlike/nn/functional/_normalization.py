@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ..._ops import normalization as ops
 from ..._tensor.dispatch import call
-from ..._tensor.inplace import write_value
+from ..._tensor.inplace import store_value
 from ..._tensor.mode import mode
 from ..._tensor.registry import function
 from ..._tensor.tensor import Tensor, value_of
@@ -42,8 +42,8 @@ def _channel_norm(
     rate = momentum if isinstance(momentum, Tensor) else float(momentum)
     result, *statistics = call(ops.batch_norm, (input, running_mean, running_var, weight, bias, rate, eps, per_sample))
     for buffer, statistic in zip((running_mean, running_var), statistics, strict=False):
-        # Through `.data`, so that the version stays: an earlier forward may yet be differentiated.
-        write_value(buffer.data, value_of(statistic))
+        # The version stays, since an earlier forward may yet be differentiated.
+        store_value(buffer, value_of(statistic))
     return result
 
 
