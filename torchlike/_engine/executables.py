@@ -11,7 +11,7 @@ from typing import Any
 import jax
 from jax.experimental import serialize_executable
 
-from . import disk
+from . import disk, heap
 from .stats import LOADING, activity
 
 CPU_OPTIONS: dict[str, Any] = {
@@ -54,6 +54,14 @@ def _options(disabled_passes: Sequence[str]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name not in os.environ.get("XLA_FLAGS", "")}
 
 
+def _compiled(lowered: Any, options: dict[str, Any]) -> Any:
+    # The compiler cannot use the space that was kept for runs, nor they what it leaves, so each would add to the peak.
+    heap.release()
+    compiled = lowered.compile(options)
+    heap.release()
+    return compiled
+
+
 def executable(key: Any, lower: Callable[[], Any], disabled_passes: Sequence[str] = ()) -> Any:
     """What `lower().compile()` gives. A `key` that determines the program lets a later process skip `lower` too.
 
@@ -63,7 +71,7 @@ def executable(key: Any, lower: Callable[[], Any], disabled_passes: Sequence[str
     options = _options(disabled_passes)
     # Processes that share a job must all compile alike, and may not share a disk.
     if disk.cache.folder is None or jax.process_count() > 1:
-        return lower().compile(options)
+        return _compiled(lower(), options)
     target = disk.machine(), [jax.config.values.get(name) for name in _JAX_SETTINGS]
     shortcut = key and disk.traced_name(key, options, target)
     found = _loaded(shortcut and disk.load(shortcut))
@@ -73,11 +81,11 @@ def executable(key: Any, lower: Callable[[], Any], disabled_passes: Sequence[str
         calls = set(_CUSTOM_CALL.findall(text))
         # A callback is an address in this process.
         if any("callback" in call for call in calls):
-            return lowered.compile(options)
+            return _compiled(lowered, options)
         name = disk.digest(text, options, target)
         found = _loaded(name)
         if found is None:
-            _store(name, found := lowered.compile(options))
+            _store(name, found := _compiled(lowered, options))
         # JAX sets up libraries such as LAPACK as it lowers a call to them, and running one before that is a crash.
         if shortcut and not any(map(_LIBRARY_CALL.search, calls)):
             disk.store(shortcut, name)
