@@ -59,7 +59,9 @@ _HASHED_POSITIONS = define_prng_impl(
 def random_mask(seed: Raw, count: Raw, p: Raw, shape: tuple[int, ...]) -> Array:
     """Booleans that are false with probability `p`: the mask that follows `count` others after a seed."""
     key = jax.random.fold_in(jax.random.key(seed, impl=_HASHED_POSITIONS), count.astype(jnp.uint32))
-    return _bits(jax.random.key_data(key), 32, shape) >> 1 >= (p * 2.0**31).astype(jnp.uint32)
+    # XLA would otherwise derive the key again for each element, in a loop too long to vectorize.
+    words = lax.optimization_barrier(jnp.append(jax.random.key_data(key), (p * 2.0**31).astype(jnp.uint32)))
+    return _bits(words, 32, shape) >> 1 >= words[2]
 
 
 @op(dtype=rules.first, expose="none", pointwise=True, grad_name="MulBackward0")
