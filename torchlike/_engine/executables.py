@@ -24,6 +24,8 @@ CPU_OPTIONS: dict[str, Any] = {
 }
 # The settings of JAX that change what a program traces or compiles to.
 _JAX_SETTINGS = ("jax_default_device", "jax_default_matmul_precision", "jax_disable_most_optimizations")
+# A shorter program compiles in too little time and memory to be worth tidying the heap for.
+_LONG_TEXT = 1 << 15
 _CUSTOM_CALL = re.compile(r'custom_call @"?([\w.$]+)')
 _LIBRARY_CALL = re.compile("_ffi|lapack_|blas_")
 
@@ -54,12 +56,9 @@ def _options(disabled_passes: Sequence[str]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name not in os.environ.get("XLA_FLAGS", "")}
 
 
-def _compiled(lowered: Any, options: dict[str, Any]) -> Any:
-    # The compiler cannot use the space that was kept for runs, nor they what it leaves, so each would add to the peak.
-    heap.release()
-    compiled = lowered.compile(options)
-    heap.release()
-    return compiled
+def _compiled(lowered: Any, text: str, options: dict[str, Any]) -> Any:
+    with heap.lent_to_compiler() if len(text) >= _LONG_TEXT else contextlib.nullcontext():
+        return lowered.compile(options)
 
 
 def executable(key: Any, lower: Callable[[], Any], disabled_passes: Sequence[str] = ()) -> Any:
@@ -71,7 +70,7 @@ def executable(key: Any, lower: Callable[[], Any], disabled_passes: Sequence[str
     options = _options(disabled_passes)
     # Processes that share a job must all compile alike, and may not share a disk.
     if disk.cache.folder is None or jax.process_count() > 1:
-        return _compiled(lower(), options)
+        return _compiled(lowered := lower(), lowered.as_text(), options)
     target = disk.machine(), [jax.config.values.get(name) for name in _JAX_SETTINGS]
     shortcut = key and disk.traced_name(key, options, target)
     found = _loaded(shortcut and disk.load(shortcut))
@@ -81,11 +80,11 @@ def executable(key: Any, lower: Callable[[], Any], disabled_passes: Sequence[str
         calls = set(_CUSTOM_CALL.findall(text))
         # A callback is an address in this process.
         if any("callback" in call for call in calls):
-            return _compiled(lowered, options)
+            return _compiled(lowered, text, options)
         name = disk.digest(text, options, target)
         found = _loaded(name)
         if found is None:
-            _store(name, found := _compiled(lowered, options))
+            _store(name, found := _compiled(lowered, text, options))
         # JAX sets up libraries such as LAPACK as it lowers a call to them, and running one before that is a crash.
         if shortcut and not any(map(_LIBRARY_CALL.search, calls)):
             disk.store(shortcut, name)

@@ -2,6 +2,7 @@
 
 XLA allocates it afresh for each run, and glibc maps so large a block anew each time, so every page of it faults. That
 takes a quarter of a fine-tuning step. glibc does reuse free space in its main heap, so a run is given room there.
+The compiler shares that heap, and is tidied up after.
 """
 
 from __future__ import annotations
@@ -29,6 +30,9 @@ _SLACK = 1 << 20
 _MOSTLY = 0.75
 # XLA frees a run's memory a moment after its results are ready. These are the seconds to wait before each look.
 _PAUSES = (0, 0.001, 0.004)
+# Free blocks above this size are few, and are the room that runs use.
+_LARGEST_HOLE = 4 << 20
+_SIZE_STEP = 16
 
 
 def _glibc() -> Any:
@@ -43,6 +47,7 @@ def _glibc() -> Any:
             libc.malloc.restype, libc.malloc.argtypes = pointer, [size]
             libc.free.restype, libc.free.argtypes = None, [pointer]
             libc.malloc_trim.argtypes = [size]
+            libc.sbrk.restype, libc.sbrk.argtypes = pointer, [ctypes.c_ssize_t]
             libc.mincore.argtypes = [pointer, size, pointer]
             libc.madvise.argtypes = [pointer, size, ctypes.c_int]
             # Other arenas cannot hold a block above 64 MiB. A thread picks one as it starts, so this cannot wait.
@@ -54,6 +59,7 @@ def _glibc() -> Any:
 _libc = _glibc()
 # A small program between large ones must not give their space away.
 _recent_totals: deque[int] = deque(maxlen=32)
+_plugs: list[int] = []
 
 
 @functools.lru_cache(maxsize=1)
@@ -75,13 +81,20 @@ def _is_resident(start: int, size: int) -> bool:
 
 
 @contextlib.contextmanager
-def _taken(sizes: Sequence[int]) -> Iterator[list[tuple[int, int]]]:
-    """Hold blocks of these sizes in the heap, which grows if it must. Gives the pages of those that it could hold."""
+def _within_heap() -> Iterator[None]:
+    """Make `malloc` grow the heap for a block that does not fit, and not map it apart."""
     _libc.mallopt(_MMAP_MAX, 0)
     try:
-        starts = [_libc.malloc(size) for size in sizes]
+        yield
     finally:
         _libc.mallopt(_MMAP_MAX, _DEFAULT_MMAP_MAX)
+
+
+@contextlib.contextmanager
+def _taken(sizes: Sequence[int]) -> Iterator[list[tuple[int, int]]]:
+    """Hold blocks of these sizes in the heap. Gives the pages of those that it could hold."""
+    with _within_heap():
+        starts = [_libc.malloc(size) for size in sizes]
     try:
         yield [_pages(start, size) for start, size in zip(starts, sizes, strict=True) if start]
     finally:
@@ -121,3 +134,46 @@ def release() -> None:
     """Give the heap's free pages back to the system."""
     if _libc is not None:
         _libc.malloc_trim(0)
+
+
+def _holes() -> Iterator[tuple[int, int]]:
+    """Allocate each free block of a heap that was just released, the largest first. Gives their starts and sizes."""
+    # Releasing leaves under two pages free at the end, so a block from beyond here was no hole.
+    end, size = _libc.sbrk(0) - 2 * mmap.PAGESIZE, 8 * _LARGEST_HOLE
+    while size > 0:
+        start = _libc.malloc(size)
+        if start and start < end:
+            yield start, size
+        else:
+            _libc.free(start)
+            # In fine steps, since splitting a hole brings a page of it back into memory.
+            size -= max(size // 64, _SIZE_STEP)
+
+
+def _plug_holes() -> None:
+    """Hold all but the largest free blocks, whose pages cost nothing once released.
+
+    A compile leaves tens of thousands. `malloc` would search them and scatter its blocks, adding up to a fifth to a step.
+    """
+    release()
+    with _within_heap():
+        holes = list(_holes())
+    for start, size in holes:
+        if size > _LARGEST_HOLE:
+            _libc.free(start)
+        else:
+            _plugs.append(start)
+
+
+@contextlib.contextmanager
+def lent_to_compiler() -> Iterator[None]:
+    """Let a compile use the heap's free space, and keep what it leaves behind out of the way of later runs."""
+    if _libc is None:
+        yield
+        return
+    while _plugs:
+        _libc.free(_plugs.pop())
+    # The pages kept for runs would add to the compiler's peak.
+    release()
+    yield
+    _plug_holes()
