@@ -1,6 +1,7 @@
 """What a step allocates, and that the CPU's programs find their memory where they left it."""
 
 import platform
+from unittest import mock
 
 import jax
 import numpy as np
@@ -25,9 +26,44 @@ held = resident()
 torch.cuda.empty_cache()
 print(min(counts), held - resident())
 """
+HOLES = """
+from torchlike._engine import heap
+libc, sizes = heap._libc, [5000 + 48 * at for at in range(500)]
+def scatter():
+    blocks = [libc.malloc(size) for size in sizes]
+    for block in blocks[1::2]:
+        libc.free(block)
+    return set(blocks[1::2]), blocks[::2]
+with heap.lent_to_compiler():
+    holes, kept = scatter()
+reused = sum(libc.malloc(size) in holes for size in sizes[1::2])
+for block in kept:
+    libc.free(block)
+ends = []
+for _ in range(10):
+    with heap.lent_to_compiler():
+        kept = scatter()[1]
+    for block in kept:
+        libc.free(block)
+    ends.append(libc.sbrk(0))
+print(reused, max(ends) - ends[0])
+"""
+needs_glibc = pytest.mark.skipif(
+    platform.libc_ver()[0] != "glibc" or jax.default_backend() != "cpu", reason="needs glibc and a CPU"
+)
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc" or jax.default_backend() != "cpu", reason="needs glibc and a CPU")
+@needs_glibc
+def test_holes_left_by_a_compile_are_kept_for_the_next_compile():
+    done = python("-c", HOLES)
+    assert done.returncode == 0, done.stderr
+    reused, growth = map(int, done.stdout.split())
+    assert reused < 25
+    # Each of the ten rounds scatters 8 MB.
+    assert growth < 16 << 20
+
+
+@needs_glibc
 def test_a_large_program_reuses_its_pages_until_the_cache_is_emptied():
     done = python("-c", FAULTS)
     assert done.returncode == 0, done.stderr
@@ -73,3 +109,13 @@ def test_training_a_weight_that_xla_reads_in_place_leaves_its_source_alone(tmp_p
         optimizer.zero_grad(), layer(torch.ones(1, 256)).sum().backward(), optimizer.step()
         layer.weight[0, 0].item()
     assert (layer.weight.unique().tolist(), state["weight"].unique().tolist()) == ([0.5], [1])
+
+
+def test_a_small_input_stays_on_the_host_for_one_step_and_moves_if_it_keeps_being_used():
+    layer, x, uploads = torch.nn.Linear(5, 3), torch.ones(2, 5), []
+    layer(torch.zeros(2, 5)).sum().item()
+    with mock.patch.object(jax, "device_put", wraps=jax.device_put) as put:
+        for _ in range(6):
+            assert layer(x).sum().item() == pytest.approx(2 * (layer.weight.sum() + layer.bias.sum()).item(), abs=1e-5)
+            uploads.append(sum(call.args[0].shape == (2, 5) for call in put.call_args_list))
+    assert uploads == [0, 0, 0, 1, 1, 1]

@@ -153,7 +153,7 @@ def _holes() -> Iterator[tuple[int, int]]:
 def _plug_holes() -> None:
     """Hold all but the largest free blocks, whose pages cost nothing once released.
 
-    A compile leaves tens of thousands. `malloc` would search them and scatter its blocks, adding up to a fifth to a step.
+    A compile leaves tens of thousands. `malloc` would search them and scatter its blocks, and slow steps by a fifth.
     """
     release()
     with _within_heap():

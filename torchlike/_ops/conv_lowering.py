@@ -17,6 +17,7 @@ from jax.export import is_symbolic_dim
 from .depthwise import depthwise
 from .dtypes import Settings
 from .gathered_windows import gather_rows, window_places
+from .settling import settled_gradient, settled_value
 from .shapes import Shape
 from .thin_products import rows_by_rows
 from .windows import Slide, patches, taps
@@ -72,13 +73,13 @@ def matrix_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) ->
     # With the batch last, slices copy whole rows, and the weight, by far the larger operand, needs no transpose.
     x = xp.moveaxis(x, 0, -1)
     if on_host() or all(s.tiles for s in slides) or any(is_symbolic_dim(s.size) for s in slides):
-        columns = patches(x, 1, slides)
+        columns = settled_value(patches(x, 1, slides), 2, -1)
     else:
         channels, *sizes, batch = x.shape
         places = window_places(slides)
         columns = gather_rows(x.reshape(channels, math.prod(sizes), batch), places.ravel())
         columns = columns.reshape(channels, len(places), *[s.steps for s in slides], batch)
-    return xp.moveaxis(_times_columns(weight, columns, groups), -1, 0)
+    return xp.moveaxis(settled_gradient(_times_columns(weight, columns, groups), 1, -1), -1, 0)
 
 
 def gathered_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
@@ -96,7 +97,7 @@ def gathered_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) 
         product = rows_by_rows(windows.reshape(windows.shape[0], length), kernels.reshape(filters, length))
     else:
         product = xp.einsum("ntgc,gftc->ngf", windows, kernels, precision=matmul_precision())
-    return xp.moveaxis(product.reshape(batch, *steps, filters), -1, 1)
+    return xp.moveaxis(settled_gradient(product.reshape(batch, *steps, filters), 1, -1), -1, 1)
 
 
 def _column_elements(channels: int, slides: Sequence[Slide]) -> int:
@@ -121,7 +122,7 @@ def _columns(samples: Any, slides: Sequence[Slide]) -> Any:
     """The windows over the last dimensions of a batch, as (channels, taps, batch, ...)."""
     first = samples.ndim - len(slides)
     if all(s.tiles for s in slides):
-        return xp.moveaxis(patches(samples.swapaxes(0, 1), first, slides), first, 1)
+        return settled_value(xp.moveaxis(patches(samples.swapaxes(0, 1), first, slides), first, 1), 3)
     return xp.stack(taps(samples.swapaxes(0, 1), first, slides, settle=True), 1)
 
 
@@ -129,7 +130,7 @@ def chunked_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -
     """The matrix product for large maps, whose own rows are long enough to copy quickly."""
 
     def product(samples: Any) -> Any:
-        return _times_columns(weight, _columns(samples, slides), groups).swapaxes(0, 1)
+        return settled_gradient(_times_columns(weight, _columns(samples, slides), groups), 2).swapaxes(0, 1)
 
     return _in_chunks(product, x, _column_elements(x.shape[1], slides))
 
@@ -168,7 +169,8 @@ def product_by_rows(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -
 def shifted_sum(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
     """For one input channel per group: the sum of shifted copies of the input, each scaled by its tap."""
     weight, slides = _without_idle_taps(weight, slides)
-    result = depthwise(x, weight.reshape(groups, weight.shape[0] // groups, -1), slides)
+    # Fused with the padding, an activation before this would not be vectorized.
+    result = depthwise(settled_value(x, 2), weight.reshape(groups, weight.shape[0] // groups, -1), slides)
     return result.reshape(x.shape[0], weight.shape[0], *[s.steps for s in slides])
 
 

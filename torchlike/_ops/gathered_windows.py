@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from .pullbacks import with_transpose
+from .settling import settled
 from .windows import Slide, along
-from .xp import settled
 
 
 def window_places(slides: Sequence[Slide]) -> np.ndarray:
@@ -52,4 +52,4 @@ def gather_rows(x: Any, places: np.ndarray) -> Any:
         return settled(sum(others, first))
 
     # Fused with its neighbours, a gather would work out an index for each element and not for each row.
-    return with_transpose(lambda x: _rows(settled(x), places), add_up)(x)
+    return with_transpose(lambda x: settled(_rows(settled(x), places)), add_up)(x)

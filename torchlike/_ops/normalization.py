@@ -13,8 +13,9 @@ from jax.export import is_symbolic_dim
 
 from . import dtypes, rules
 from .define import Array, Raw, op
+from .settling import settled
 from .shapes import Shape
-from .xp import on_cpu, on_host, settled, stop_gradient, xp
+from .xp import on_cpu, on_host, stop_gradient, xp
 
 _SMALL_MAP = 16
 

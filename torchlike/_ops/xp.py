@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -44,14 +43,6 @@ def on_cpu() -> bool:
 def stop_gradient(x: Any) -> Any:
     """The same values, as a constant for differentiation."""
     return x if on_host() else jax.lax.stop_gradient(x)
-
-
-def settled(x: Any) -> Any:
-    """The same values, which XLA must write to memory. It would otherwise compute them again wherever they are read."""
-    if on_host():
-        return x
-    # Flattened, since XLA would choose the barrier's layout, and leave a transpose for the readers to do.
-    return jax.lax.optimization_barrier(x.reshape(*x.shape[:1], math.prod(x.shape[1:]))).reshape(x.shape)
 
 
 def special(name: str) -> Callable[..., Any]:
