@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import gc
 import importlib.metadata
 import os
 import runpy
@@ -102,6 +103,8 @@ def main() -> None:
             parser.error("--check takes the path of a script, not a module")
         sys.exit(check(command[0]))
     alias.install()
+    # What is imported by now lives until the end, and each full collection would spend a tenth of a second on it.
+    gc.freeze()
     use_exact_masks(options.exact_rng)
     set_padding(not options.no_padding)
     try:
