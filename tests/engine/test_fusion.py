@@ -9,7 +9,7 @@ import pytest
 from test_command_line import python
 
 import torchlike as torch
-from torchlike._engine import cache
+from torchlike._engine import bfloat16_products, cache
 from torchlike._ops.settling import settled, settled_gradient, settled_value
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="describes the CPU's compiler")
@@ -26,11 +26,11 @@ print("all-gather" in compiled.as_text(), compiled(x).addressable_data(0).shape)
 
 
 def computations(work):
-    """The text of each computation in the one program that `work` needs."""
+    """The text of each computation in the programs that `work` needs."""
     cache._programs.clear()
     work()
-    (entry,) = cache._programs.values()
-    return next(iter(entry.variants.values()))._executable.as_text().split("\n\n")
+    programs = [program for entry in cache._programs.values() for program in entry.variants.values()]
+    return [text for program in programs for text in program._executable.as_text().split("\n\n")]
 
 
 @pytest.mark.parametrize("hold", [settled, lambda x: settled_value(x, 0, 2), lambda x: settled_gradient(x, 1)])
@@ -56,8 +56,9 @@ def test_a_settled_array_stays_split_over_devices():
 
 
 def test_an_activation_is_not_computed_inside_the_padding_of_a_depthwise_layer():
-    x, layer = torch.nn.Parameter(torch.rand(2, 4, 9, 9)), torch.nn.Conv2d(4, 4, 3, padding=1, groups=4)
-    loops = [text for text in computations(lambda: layer(x.exp()).tolist()) if " exponential(" in text]
+    x, first, second = torch.rand(2, 4, 9, 9), torch.nn.Conv2d(4, 4, 1), torch.nn.Conv2d(4, 4, 3, 1, 1, groups=4)
+    with torch.no_grad():
+        loops = [text for text in computations(lambda: second(first(x).exp()).tolist()) if " exponential(" in text]
     assert loops and not any(" pad(" in text for text in loops)
 
 
@@ -72,3 +73,26 @@ def test_a_settled_transpose_is_one_loop_over_its_own_shape():
     step = jax.jit(lambda x: settled(jnp.tanh(x).swapaxes(0, 1)).reshape(5, -1) + 1).lower(np.ones((3, 5, 32), "f"))
     text = step.compile({"xla_disable_hlo_passes": "cse_barrier_expander"}).as_text()
     assert re.search(r"f32\[5,3,32\]\{2,1,0\} opt-barrier", text)
+
+
+@pytest.mark.parametrize("shapes", [((33, 70), (70, 40)), ((70,), (70, 9)), ((3, 5, 70), (3, 70, 1)), ((0, 4), (4, 2))])
+def test_bfloat16_products_add_up_in_float32_and_round_once(shapes, monkeypatch):
+    monkeypatch.setattr(bfloat16_products, "processor_features", lambda: "avx512_bf16")
+    cache._programs.clear()
+    # Whole numbers make every sum exact in float32, whatever its order.
+    arrays = [np.random.default_rng(at).integers(-20, 20, shape).astype("float32") for at, shape in enumerate(shapes)]
+
+    def results(dtype):
+        left, right = (torch.tensor(array).to(dtype).requires_grad_() for array in arrays)
+        product = left @ right
+        product.backward(torch.full_like(product, 3))
+        return [x.bfloat16().tolist() for x in (product, left.grad, right.grad)]
+
+    assert results(torch.bfloat16) == results(torch.float32)
+
+
+def test_only_bfloat16_products_are_given_a_wider_result(monkeypatch):
+    monkeypatch.setattr(bfloat16_products, "processor_features", lambda: "avx512_bf16")
+    squares = jax.jit(lambda *xs: [x @ x for x in xs]).lower(jnp.ones((2, 2), "bfloat16"), jnp.ones((2, 2), "float16"))
+    text = bfloat16_products.with_native_products(squares).as_text()
+    assert re.findall(r"dot_general.*x(\w+)>\) -> tensor<2x2x(\w+)>", text) == [("bf16", "f32"), ("f16", "f16")]
