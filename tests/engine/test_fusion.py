@@ -9,7 +9,7 @@ import pytest
 from test_command_line import python
 
 import torchlike as torch
-from torchlike._engine import bfloat16_products, cache
+from torchlike._engine import cache
 from torchlike._ops.settling import settled, settled_gradient, settled_value
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="describes the CPU's compiler")
@@ -76,9 +76,7 @@ def test_a_settled_transpose_is_one_loop_over_its_own_shape():
 
 
 @pytest.mark.parametrize("shapes", [((33, 70), (70, 40)), ((70,), (70, 9)), ((3, 5, 70), (3, 70, 1)), ((0, 4), (4, 2))])
-def test_bfloat16_products_add_up_in_float32_and_round_once(shapes, monkeypatch):
-    monkeypatch.setattr(bfloat16_products, "processor_features", lambda: "avx512_bf16")
-    cache._programs.clear()
+def test_bfloat16_products_add_up_in_float32_and_round_once(shapes):
     # Whole numbers make every sum exact in float32, whatever its order.
     arrays = [np.random.default_rng(at).integers(-20, 20, shape).astype("float32") for at, shape in enumerate(shapes)]
 
@@ -91,8 +89,6 @@ def test_bfloat16_products_add_up_in_float32_and_round_once(shapes, monkeypatch)
     assert results(torch.bfloat16) == results(torch.float32)
 
 
-def test_only_bfloat16_products_are_given_a_wider_result(monkeypatch):
-    monkeypatch.setattr(bfloat16_products, "processor_features", lambda: "avx512_bf16")
-    squares = jax.jit(lambda *xs: [x @ x for x in xs]).lower(jnp.ones((2, 2), "bfloat16"), jnp.ones((2, 2), "float16"))
-    text = bfloat16_products.with_native_products(squares).as_text()
-    assert re.findall(r"dot_general.*x(\w+)>\) -> tensor<2x2x(\w+)>", text) == [("bf16", "f32"), ("f16", "f16")]
+def test_a_bfloat16_product_runs_when_xla_must_rearrange_its_operands():
+    values, weights = torch.ones(2, 3, 16, 8, dtype=torch.bfloat16), torch.ones(2, 3, 1, 16, 16, dtype=torch.bfloat16)
+    assert torch.einsum("bhse,bhgts->bhegt", values, weights).float().unique().tolist() == [16]

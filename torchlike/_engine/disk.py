@@ -57,21 +57,15 @@ def _libraries() -> str:
 
 
 @functools.cache
-def processor_features() -> str:
-    """The processor's instruction sets as Linux lists them, or else its name."""
-    with contextlib.suppress(OSError, StopIteration), open("/proc/cpuinfo") as lines:
-        return next(line for line in lines if line.startswith(("flags", "Features")))
-    return platform.processor()
-
-
-@functools.cache
 def machine() -> str:
     """All that an executable depends on besides its program: the hardware, the compiler and their settings."""
-    device = jax.local_devices()[0]
+    device, features = jax.local_devices()[0], ""
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        features = next((line for line in lines if line.startswith(("flags", "Features"))), "")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     flags = [os.environ.get(name) for name in ("XLA_FLAGS", "LIBTPU_INIT_ARGS")]
     devices = device.client.platform_version, device.device_kind, jax.device_count()
-    return digest(_libraries(), platform.machine(), processor_features(), cores, flags, devices)
+    return digest(_libraries(), platform.machine(), features or platform.processor(), cores, flags, devices)
 
 
 class _Cache:

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import memory
-from .bfloat16_products import with_native_products
 from .executables import executable
 from .graph import Graph, Instruction, instructions
 from .kernel import abstract
@@ -89,8 +88,6 @@ class Program:
         def lower() -> Any:
             # The text names the program on disk, so it must show the unused arguments too.
             lowered = jax.jit(step, donate_argnums=range(len(pairs)), keep_unused=True).lower(*types)
-            if any(aval.dtype == jnp.bfloat16 for instruction in code for aval in instruction.kernel.outputs):
-                lowered = with_native_products(lowered)
             return narrowed(lowered) if placement else lowered
 
         recipes = [(instruction.kernel.recipe.key, instruction.sources) for instruction in code]
