@@ -6,7 +6,7 @@ import pytest
 from oracle import agree, compiled, normal
 
 import torchlike
-from torchlike._engine import loops, lowering
+from torchlike._engine import disk, loops, lowering
 
 
 @pytest.fixture
@@ -20,6 +20,8 @@ def rolled(monkeypatch):
         return items
 
     monkeypatch.setattr(lowering, "roll", roll)
+    # A program that comes from the disk is not lowered.
+    monkeypatch.setattr(disk.cache, "folder", None)
     return found
 
 

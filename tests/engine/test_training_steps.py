@@ -194,7 +194,15 @@ def test_memory_stays_flat(loop):
     run(100)
     tracemalloc.start()
     try:
-        early, late = run(100), run(500)
+        late = run(100)
+        # A run that ends between two cuts can need one more program, which stays. Measure a run that needs none.
+        for _ in range(4):
+            compiles = torch.stats()["compiles"]
+            early, late = late, run(500)
+            if torch.stats()["compiles"] == compiles:
+                break
+        else:
+            pytest.fail("the loop keeps compiling")
     finally:
         tracemalloc.stop()
         synchronize()
