@@ -4,6 +4,7 @@ import argparse
 import collections
 import gzip
 import io
+import operator
 import os
 import pickle
 import stat
@@ -147,6 +148,16 @@ def test_whole_models(writer, reader):
         expected = model(writer.rand(2, 4, 4, generator=generator))[0].tolist()
         np.testing.assert_allclose(loaded(reader.rand(2, 4, 4, generator=twin))[0].tolist(), expected, atol=1e-5)
     assert function is reader.tanh
+
+
+@pytest.mark.parametrize("name", ["tanh", "nn.functional.relu", "nn.functional.gelu", "linalg.norm", "fft.fft"])
+def test_functions_keep_pytorchs_names_once_a_tensor_subclass_exists(name):
+    type("Subclass", (torchlike.Tensor,), {})
+    find = operator.attrgetter(name)
+    imported_earlier = find(torchlike).__wrapped__
+    for function in (find(torchlike), imported_earlier):
+        assert passed(function, torchlike, torch, weights_only=False) is find(torch)
+        assert passed(function, torchlike, torchlike, weights_only=False) is find(torchlike)
 
 
 def test_every_layer_and_optimizer_has_pytorchs_name():

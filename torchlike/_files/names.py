@@ -12,6 +12,7 @@ from .._functions.geometry import memory_format
 from .._ops import dtypes
 from .._ops.strided import Size
 from .._tensor.device import device
+from .._tensor.overriding import original
 
 Name = tuple[str, str]
 
@@ -41,6 +42,7 @@ def stored_name(obj: Any) -> Name | None:
     """PyTorch's module and name for something of ours that is pickled by name. None for anything else."""
     if isinstance(obj, dtypes.dtype | memory_format):
         return "torch", repr(obj).removeprefix("torch.")
+    obj = original(obj)
     if not isinstance(obj, type | FunctionType):
         return None
     name = obj.__name__
@@ -50,7 +52,7 @@ def stored_name(obj: Any) -> Name | None:
     if package != _PACKAGE:
         return None
     public = list(itertools.takewhile(lambda part: not part.startswith("_"), parts))
-    if vars(sys.modules[".".join([package, *public])]).get(name) is not obj:
+    if original(vars(sys.modules[".".join([package, *public])]).get(name)) is not obj:
         return None
     return _HOMES.get(name, ".".join(["torch", *public])), name
 

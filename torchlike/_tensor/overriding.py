@@ -114,6 +114,11 @@ class _Overridable:
         return self.__qualname__
 
 
+def original(obj: Any) -> Any:
+    """The function that `obj` was swapped in for, or else `obj`."""
+    return obj._function if type(obj) is _Overridable else obj
+
+
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def method(*args: Any, **kwargs: Any) -> Any:
