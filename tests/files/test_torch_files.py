@@ -160,6 +160,22 @@ def test_functions_keep_pytorchs_names_once_a_tensor_subclass_exists(name):
         assert passed(function, torchlike, torchlike, weights_only=False) is find(torchlike)
 
 
+@pytest.mark.parametrize("package", ["", ".nn.functional", ".linalg", ".fft", ".special"])
+def test_every_function_is_stored_under_a_name_of_pytorchs(package):
+    ours, theirs = (__import__(lib + package, fromlist="_") for lib in ("torchlike", "torch"))
+    for name in set(dir(ours)) & set(dir(theirs)):
+        function = getattr(ours, name)
+        if callable(function) and not isinstance(function, type) and not name.startswith("_"):
+            assert passed(function, torchlike, torchlike, weights_only=False) == function, name
+            assert passed(function, torchlike, torch, weights_only=False).__module__.split(".")[0] == "torch", name
+
+
+@pytest.mark.parametrize("name", ["max_pool2d", "cosine_similarity", "selu", "conv2d"])
+def test_a_function_of_nn_functional_stays_there(name):
+    loaded = passed(getattr(torchlike.nn.functional, name), torchlike, torch, weights_only=False)
+    assert loaded is getattr(torch.nn.functional, name)
+
+
 def test_every_layer_and_optimizer_has_pytorchs_name():
     for package in ("nn", "optim", "optim.lr_scheduler"):
         ours, theirs = (__import__(f"{lib}.{package}", fromlist="_") for lib in ("torchlike", "torch"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import itertools
 import sys
@@ -34,8 +35,26 @@ _HOMES = {
 }
 # Where we keep what no package of ours lists.
 _HIDDEN = {"NonDynamicallyQuantizableLinear": "torch.nn.modules.attention"}
+# Where a function is looked for, since one made by a factory does not know its own name. An earlier place wins.
+_NAMESPACES = ("", ".nn.functional", ".linalg", ".fft", ".special")
 # Where PyTorch's compiled functions are published.
 _COMPILED = {"torch._C._nn": "torch.nn.functional", "torch._C._linalg": "torch.linalg"}
+
+
+def _published_name(function: Any) -> Name | None:
+    """Where PyTorch has this, if it is one of our functions. Its own name comes before an alias."""
+    body = function.func if isinstance(function, functools.partial) else function
+    if not isinstance(body, FunctionType) or str(body.__module__).partition(".")[0] != _PACKAGE:
+        return None
+    # Where a function has both names, PyTorch's form in `nn.functional` takes more arguments than that in `torch`.
+    first = (".nn.functional",) if body.__module__.startswith(f"{_PACKAGE}.nn.functional") else ()
+    found = [
+        (f"torch{namespace}", name)
+        for namespace in (*first, *_NAMESPACES)
+        for name, member in vars(importlib.import_module(_PACKAGE + namespace)).items()
+        if original(member) is function and not name.startswith("_")
+    ]
+    return min(found, key=lambda place: place[1] != getattr(function, "__name__", None), default=None)
 
 
 def stored_name(obj: Any) -> Name | None:
@@ -43,6 +62,8 @@ def stored_name(obj: Any) -> Name | None:
     if isinstance(obj, dtypes.dtype | memory_format):
         return "torch", repr(obj).removeprefix("torch.")
     obj = original(obj)
+    if published := _published_name(obj):
+        return published
     if not isinstance(obj, type | FunctionType):
         return None
     name = obj.__name__
