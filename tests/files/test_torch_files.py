@@ -176,6 +176,21 @@ def test_a_function_of_nn_functional_stays_there(name):
     assert loaded is getattr(torch.nn.functional, name)
 
 
+@pytest.mark.parametrize("name", ["cholesky", "slogdet", "matrix_power"])
+def test_a_function_of_linalg_stays_there(name):
+    ours, theirs = getattr(torchlike.linalg, name), getattr(torch.linalg, name)
+    assert passed(ours, torchlike, torch, weights_only=False) is theirs
+
+
+@pytest.mark.parametrize("name", ["detach", "linalg.cholesky"])
+def test_a_safe_function_loads_under_either_name(name, monkeypatch):
+    function = operator.attrgetter(name)(torchlike)
+    with torchlike.serialization.safe_globals([function]):
+        assert passed(function, torchlike, torchlike) == function
+        monkeypatch.setattr("torchlike._files.writing.stored_name", lambda obj: None)
+        assert passed(function, torchlike, torchlike) == function
+
+
 def test_every_layer_and_optimizer_has_pytorchs_name():
     for package in ("nn", "optim", "optim.lr_scheduler"):
         ours, theirs = (__import__(f"{lib}.{package}", fromlist="_") for lib in ("torchlike", "torch"))

@@ -13,7 +13,7 @@ from .._functions.geometry import memory_format
 from .._ops import dtypes
 from .._ops.strided import Size
 from .._tensor.device import device
-from .._tensor.overriding import original
+from .._tensor.overriding import NAMESPACES, original
 
 Name = tuple[str, str]
 
@@ -26,6 +26,8 @@ _HOMES = {
     "LinearCrossEntropyLoss": "torch.nn.modules.loss",
     "MultiheadAttention": "torch.nn.modules.activation",
     "NonDynamicallyQuantizableLinear": "torch.nn.modules.linear",
+    **dict.fromkeys(("cholesky_inverse", "get_device_module", "is_grad_enabled", "is_inference_mode_enabled"), "torch"),
+    **dict.fromkeys(("is_anomaly_check_nan_enabled", "is_anomaly_enabled", "set_anomaly_enabled"), "torch"),
     **dict.fromkeys(("FractionalMaxPool2d", "FractionalMaxPool3d"), "torch.nn.modules.pooling"),
     **dict.fromkeys(("ParameterDict", "ParameterList"), "torch.nn.modules.container"),
     **{
@@ -35,35 +37,12 @@ _HOMES = {
 }
 # Where we keep what no package of ours lists.
 _HIDDEN = {"NonDynamicallyQuantizableLinear": "torch.nn.modules.attention"}
-# Where a function is looked for, since one made by a factory does not know its own name. An earlier place wins.
-_NAMESPACES = ("", ".nn.functional", ".linalg", ".fft", ".special")
 # Where PyTorch's compiled functions are published.
 _COMPILED = {"torch._C._nn": "torch.nn.functional", "torch._C._linalg": "torch.linalg"}
 
 
-def _published_name(function: Any) -> Name | None:
-    """Where PyTorch has this, if it is one of our functions. Its own name comes before an alias."""
-    body = function.func if isinstance(function, functools.partial) else function
-    if not isinstance(body, FunctionType) or str(body.__module__).partition(".")[0] != _PACKAGE:
-        return None
-    # Where a function has both names, PyTorch's form in `nn.functional` takes more arguments than that in `torch`.
-    first = (".nn.functional",) if body.__module__.startswith(f"{_PACKAGE}.nn.functional") else ()
-    found = [
-        (f"torch{namespace}", name)
-        for namespace in (*first, *_NAMESPACES)
-        for name, member in vars(importlib.import_module(_PACKAGE + namespace)).items()
-        if original(member) is function and not name.startswith("_")
-    ]
-    return min(found, key=lambda place: place[1] != getattr(function, "__name__", None), default=None)
-
-
-def stored_name(obj: Any) -> Name | None:
-    """PyTorch's module and name for something of ours that is pickled by name. None for anything else."""
-    if isinstance(obj, dtypes.dtype | memory_format):
-        return "torch", repr(obj).removeprefix("torch.")
-    obj = original(obj)
-    if published := _published_name(obj):
-        return published
+def _defined_name(obj: Any) -> Name | None:
+    """The name of one of our classes or functions, if the public module around its definition lists it."""
     if not isinstance(obj, type | FunctionType):
         return None
     name = obj.__name__
@@ -76,6 +55,32 @@ def stored_name(obj: Any) -> Name | None:
     if original(vars(sys.modules[".".join([package, *public])]).get(name)) is not obj:
         return None
     return _HOMES.get(name, ".".join(["torch", *public])), name
+
+
+def _published_name(function: Any) -> Name | None:
+    """Where one of our functions is published, if a factory made it or its own name is private."""
+    body = function.func if isinstance(function, functools.partial) else function
+    if not isinstance(body, FunctionType) or str(body.__module__).partition(".")[0] != _PACKAGE:
+        return None
+    # `torch` comes last, since PyTorch's form in `nn.functional` can take more arguments.
+    found = [
+        ("torch" + module.removeprefix(_PACKAGE), name)
+        for module in (*NAMESPACES, _PACKAGE)
+        for name, member in vars(importlib.import_module(module)).items()
+        if original(member) is function and not name.startswith("_")
+    ]
+    return min(found, key=lambda place: place[1] != getattr(function, "__name__", None), default=None)
+
+
+def stored_name(obj: Any) -> Name | None:
+    """PyTorch's module and name for something of ours that is pickled by name. None for anything else."""
+    if isinstance(obj, dtypes.dtype | memory_format):
+        return "torch", repr(obj).removeprefix("torch.")
+    obj = original(obj)
+    defined = _defined_name(obj)
+    if defined and not defined[1].startswith("_"):
+        return defined
+    return _published_name(obj) or defined
 
 
 def is_pytorch(module: str) -> bool:

@@ -63,7 +63,9 @@ _INERT = {".".join(name): kind for name, kind in STORAGE_TYPES.items()}
 def users_globals() -> dict[str, Any]:
     """What the user has declared safe, by its name in a file."""
     pairs = [entry if isinstance(entry, tuple) else (entry, _name_of(entry)) for entry in SAFE_GLOBALS]
-    return {name: obj for obj, name in pairs}
+    # A file may also hold one of our functions under the name that `pickle` itself gives it.
+    named = [entry for entry in SAFE_GLOBALS if hasattr(entry, "__qualname__")]
+    return {f"{obj.__module__}.{obj.__qualname__}": obj for obj in named} | {name: obj for obj, name in pairs}
 
 
 def allowed_globals() -> dict[str, Any]:

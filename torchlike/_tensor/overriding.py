@@ -18,7 +18,7 @@ from typing import Any
 from .registry import FUNCTIONS
 from .tensor import Tensor
 
-_NAMESPACES = ("torchlike.fft", "torchlike.linalg", "torchlike.nn.functional", "torchlike.special")
+NAMESPACES = ("torchlike.fft", "torchlike.linalg", "torchlike.nn.functional", "torchlike.special")
 _TENSOR_PROPERTIES = ("T", "data", "mT")
 # What PyTorch does not dispatch either, and the protocols by which Python makes, copies and shows an object.
 _DIRECT = {
@@ -130,7 +130,7 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.cache
 def _swap_functions() -> None:
-    modules = {name: vars(importlib.import_module(name)) for name in _NAMESPACES}
+    modules = {name: vars(importlib.import_module(name)) for name in NAMESPACES}
     for module, functions in {"torchlike": FUNCTIONS, **modules}.items():
         for name, function in list(functions.items()):
             if isinstance(function, FunctionType) and not name.startswith("_") and name not in _DIRECT:
