@@ -131,10 +131,14 @@ class Update:
 
     def add(self, op: Op, arguments: Sequence[Any], targets: Sequence[Tensor]) -> None:
         """Record an op with one result per target. Memory is reused if the targets are its first tensors, in order."""
+        self.write(targets, record_without_history(op, arguments))
+
+    def write(self, targets: Sequence[Tensor], values: Sequence[Value]) -> None:
+        """Give each target a value that has been recorded already."""
         for target in targets:
             if target._counter is None:
                 check_editable(target, tracked=False)
-        self._values += record_without_history(op, arguments)
+        self._values += values
         self._targets += targets
 
     def set_counts(self, counters: Sequence[Tensor], count: int) -> None:

@@ -79,4 +79,8 @@ class Pullback(NamedTuple):
     present: tuple[bool, ...]
 
 
-Form = Pointwise | Product | Normalizing | AlongClasses | Strided | Split | Barrier | Nested | Pullback
+class OfWeight(NamedTuple):
+    """It is recorded once for each weight of a model, as an update is. Stacking its operands would copy the model."""
+
+
+Form = Pointwise | Product | Normalizing | AlongClasses | Strided | Split | Barrier | Nested | Pullback | OfWeight
