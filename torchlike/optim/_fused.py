@@ -1,4 +1,4 @@
-"""Optimizers whose step is an optax transformation, recorded as one op over many parameters."""
+"""Optimizers whose step is an optax transformation, recorded as one op for each parameter."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from .._ops.core.strided import contiguous
 from .._tensor.boundaries import Update, separate_writes, stepping
 from .._tensor.device import META
 from .._tensor.meta import meta_tensor
-from .._tensor.tensor import Tensor, array_of, from_array
+from .._tensor.per_weight import PerWeight, shared_numbers
+from .._tensor.tensor import Tensor, array_of, from_array, value_of
 from ..autograd.grad_mode import enable_grad
 from . import _step, _transforms
 from ._settings import check_settings
@@ -130,7 +131,7 @@ class FusedOptimizer(Optimizer):
         update.commit(self, lambda: add_state(self, created), forget_state)
 
     def _record(self, update: Update, group: Group, params: list[Tensor], created: Created) -> None:
-        """Add one op for each set of the group's parameters that have taken the same number of steps."""
+        """Add the parameters' updates. Those that have taken the same number of steps share their numbers."""
         slots, counted = self._slots(group), "step" in self._entries
         needed = ("step", *slots) if counted else slots
         buckets: dict[int, list[tuple[Tensor, State]]] = {}
@@ -150,11 +151,18 @@ class FusedOptimizer(Optimizer):
                 count = steps
             buckets.setdefault(count, []).append((param, state))
 
-        op, settings = _step_op(self._transformation), self._settings(group)
+        settings = self._settings(group)
+        varying = [setting for setting in settings if type(setting) is float]
+        constants = tuple([float if type(setting) is float else setting for setting in settings])
         for count, members in buckets.items():
-            weights = [param for param, _ in members]
-            buffers = [state[name] for name in slots for _, state in members]
-            update.add(op, (weights, buffers, [param._grad for param in weights], count, *settings), weights + buffers)
+            targets, results = [], []
+            with PerWeight(_step_op(self._transformation), constants) as step:
+                numbers = shared_numbers([float(count), *varying])
+                for param, state in members:
+                    replaced = [param, *map(state.__getitem__, slots)]
+                    targets += replaced
+                    results += step.record([*map(value_of, replaced), value_of(param._grad), numbers])
+            update.write(targets, results)
             if counted:
                 update.set_counts([state["step"] for _, state in members], count + 1)
 

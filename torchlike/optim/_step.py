@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import importlib
-import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 
+from .._engine.ir.forms import OfWeight
 from .._ops.core import rules
-from .._ops.core.define import Array, Arrays, Op, Raw
+from .._ops.core.define import Array, Arrays, Op, Raw, Raws
 from .._ops.core.xp import may_fuse
 
 if TYPE_CHECKING:
@@ -49,40 +49,38 @@ def _is_count(leaf: Any) -> bool:
 
 
 def _advance(
-    transformation: optax.GradientTransformation, params: Arrays, buffers: Arrays, gradients: Arrays, count: Raw
+    transformation: optax.GradientTransformation, param: Array, buffers: Arrays, gradient: Array, count: Raw
 ) -> list[Array]:
-    """The new parameters and buffers. Integers in optax's state are the step count, and the rest are the buffers."""
-    weights = _widened(params)
-    leaves, structure = jax.tree.flatten(jax.eval_shape(transformation.init, weights))
-    supply = iter(_widened(buffers))
-    state = jax.tree.unflatten(structure, [count.astype(x.dtype) if _is_count(x) else next(supply) for x in leaves])
-    updates, state = transformation.update(_widened(gradients), state, weights)
-    results = [*optax.apply_updates(weights, updates), *[x for x in jax.tree.leaves(state) if not _is_count(x)]]
-    for new, old in zip(results, [*params, *buffers], strict=True):
+    """The new parameter and buffers. Integers in optax's state are the step count, and the rest are the buffers."""
+    weight, gradient, *supply = _widened([param, gradient, *buffers])
+    leaves, structure = jax.tree.flatten(jax.eval_shape(transformation.init, [weight]))
+    state = jax.tree.unflatten(structure, [count.astype(x.dtype) if _is_count(x) else supply.pop(0) for x in leaves])
+    updates, state = transformation.update([gradient], state, [weight])
+    results = [*optax.apply_updates([weight], updates), *[x for x in jax.tree.leaves(state) if not _is_count(x)]]
+    for new, old in zip(results, [param, *buffers], strict=True):
         if new.shape != old.shape:
             raise RuntimeError(
                 f"The size of tensor a {old.shape} must match the size of tensor b {new.shape}: a parameter, its "
                 "gradient and its optimizer state must have one shape."
             )
-    stored = [new.astype(old.dtype) for new, old in zip(results, params, strict=False)]
-    return [*stored, *map(_narrowed_state, results[len(params) :], buffers)]
+    return [results[0].astype(param.dtype), *map(_narrowed_state, results[1:], buffers)]
 
 
 def step_op(make: Callable[..., optax.GradientTransformation]) -> Op:
-    """The op `(params, buffers, gradients, count, *settings)` that applies `make(*settings)` once.
+    """The op `([param, *buffers, gradient, numbers], settings)` that applies `make(*settings)` to one parameter.
 
-    The gradients come after all that the op replaces, so that each result takes over the memory of its old value.
+    The `numbers` are the step count, and then one for each setting that is given as the type `float`. The gradient
+    comes after all that the op replaces, so that each result takes over the memory of its old value.
     """
 
-    def step(params: Arrays, buffers: Arrays, gradients: Arrays, count: Raw, **settings: Any) -> list[Array]:
-        weak = {name: weakly_typed(x) if isinstance(x, jax.Array) else x for name, x in settings.items()}
+    def step(operands: Raws, settings: tuple[Any, ...]) -> list[Array]:
+        param, *buffers, gradient, numbers = operands
+        count, *varying = jnp.unstack(numbers)
         with may_fuse():
-            return _advance(make(**weak), params, buffers, gradients, count)
+            filled = [weakly_typed(varying.pop(0)) if setting is float else setting for setting in settings]
+            return _advance(make(*filled), param, buffers, gradient, count)
 
-    *tensors, _ = inspect.signature(step).parameters.values()
-    parameters = [*tensors, *inspect.signature(make).parameters.values()]
-    step.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    made = Op(step, rules.unchanged, f"{make.__name__}_step", expose="none", host=False, differentiable=False)
-    if make.__module__ == f"{__package__}._transforms":
-        made.label = made.name
+    name = f"{make.__name__}_step"
+    made = Op(step, rules.unchanged, name, expose="none", host=False, differentiable=False, form=OfWeight)
+    made.label = name
     return made

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..ir.forms import OfWeight
 from ..ir.graph import Instruction
 from ..ir.value import Aval
 from .interface import Pass
@@ -70,7 +71,7 @@ def _loop_at(code: Sequence[Instruction], start: int, length: int, inputs: Seque
     while end < len(code) and code[end].kernel is code[end - length].kernel:
         end += 1
     turns = (end - start) // length
-    if turns < MIN_TURNS:
+    if turns < MIN_TURNS or any(type(step.kernel.form) is OfWeight for step in code[start : start + length]):
         return None
     first = code[start].first_result
     width = code[start + length].first_result - first

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 import types
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
+from ..._engine.ir.value import Value
 from ..._engine.location import warn
 from ..._functions.creation import tensor
 from ..._ops.core.define import Op
 from ..._ops.nn import clipping
 from ..._tensor.boundaries import separate_writes
-from ..._tensor.dispatch import call, record_without_history
+from ..._tensor.dispatch import record_without_history
 from ..._tensor.foreign import refuse_pytorch
 from ..._tensor.inplace import check_editable, write_value
-from ..._tensor.tensor import Tensor, from_value
+from ..._tensor.per_weight import PerWeight, shared_numbers
+from ..._tensor.tensor import Tensor, from_value, value_of
 
 __all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
 
@@ -24,6 +26,9 @@ def _listed(tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:
     listed = [tensors] if isinstance(tensors, Tensor) else list(tensors)
     if listed and not isinstance(listed[0], Tensor):
         refuse_pytorch("gradient clipping", listed)
+    for item in listed:
+        if not isinstance(item, Tensor):
+            raise TypeError(f"gradient clipping takes Tensors, but got {type(item).__name__}")
     return listed
 
 
@@ -31,17 +36,15 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     return [parameter._grad for parameter in _listed(parameters) if parameter._grad is not None]
 
 
-def _rewrite(op: Op, gradients: list[Tensor], *settings: Any) -> Sequence[Any]:
-    """Replace the gradients by the op's first results, and return the values of the others."""
-    if not gradients:
-        return ()
+def _rewrite(op: Op, gradients: list[Tensor], setting: Value) -> None:
+    """Replace each gradient by what the op makes of it and the setting."""
     for gradient in gradients:
         if gradient._counter is None:
             check_editable(gradient, tracked=False)
-    values = record_without_history(op, (gradients, *settings))
-    for gradient, value in zip(gradients, values, strict=False):
-        write_value(gradient, value)
-    return values[len(gradients) :]
+    with PerWeight(op) as step:
+        values = [step.record([value_of(gradient), setting])[0] for gradient in gradients]
+        for gradient, value in zip(gradients, values, strict=True):
+            write_value(gradient, value)
 
 
 def _get_total_norm(
@@ -54,7 +57,14 @@ def _get_total_norm(
     tensors = _listed(tensors)
     if not tensors:
         return tensor(0.0)
-    norm = call(clipping.total_norm, (tensors, float(norm_type)))
+    order, place = float(norm_type), tensors[0]._device
+    with PerWeight(clipping.tally_norm, order) as step:
+        tally = shared_numbers(clipping.empty_tally(order))
+        for one in tensors:
+            (tally,) = step.record([value_of(one), tally])
+        dtypes = tuple(sorted(dtype._numpy.name for dtype in {one._dtype for one in tensors}))
+        (value,) = record_without_history(clipping.total_norm, (from_value(tally, place), order, dtypes))
+    norm = from_value(value, place)
     if error_if_nonfinite and not math.isfinite(norm.item()):
         raise RuntimeError(
             f"The total norm of order {float(norm_type)} for gradients from `parameters` is non-finite, so it cannot "
@@ -67,8 +77,14 @@ def _clip_grads_with_norm_(
     parameters: Tensor | Iterable[Tensor], max_norm: float, total_norm: Tensor, foreach: bool | None = None
 ) -> None:
     """Scale the gradients by `max_norm / (total_norm + 1e-6)`, if that is below 1."""
-    for gradients in separate_writes(_gradients(parameters)):
-        _rewrite(clipping.scale_to_norm, gradients, float(max_norm), total_norm)
+    _scale(_gradients(parameters), max_norm, total_norm)
+
+
+def _scale(gradients: list[Tensor], max_norm: float, norm: Tensor) -> None:
+    if gradients:
+        (factor,) = record_without_history(clipping.clipping_factor, (norm, float(max_norm)))
+        for apart in separate_writes(gradients):
+            _rewrite(clipping.scale_gradient, apart, factor)
 
 
 def clip_grad_norm_(
@@ -83,11 +99,8 @@ def clip_grad_norm_(
     if not listed and isinstance(parameters, types.GeneratorType):
         warn("`parameters` is an empty generator, no gradient clipping will occur.")
     gradients = _gradients(listed)
-    if gradients and not error_if_nonfinite and len(separate_writes(gradients)) == 1:
-        (value,) = _rewrite(clipping.clip_to_norm, gradients, float(max_norm), float(norm_type))
-        return from_value(value, gradients[0]._device)
     norm = _get_total_norm(gradients, norm_type, error_if_nonfinite)
-    _clip_grads_with_norm_(listed, max_norm, norm)
+    _scale(gradients, max_norm, norm)
     return norm
 
 
@@ -99,7 +112,7 @@ def clip_grad_norm(*args: Any, **kwargs: Any) -> Tensor:
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
     """Clamp every element of the gradients to `[-clip_value, clip_value]`."""
-    _rewrite(clipping.clip_to_value, _gradients(parameters), float(clip_value))
+    _rewrite(clipping.clip_to_value, _gradients(parameters), shared_numbers(float(clip_value)))
 
 
 # PyTorch defines and pickles these two under their private names.

@@ -1,0 +1,73 @@
+"""Recording one op for each weight of a model, as optimizers and gradient clipping do.
+
+Weights of one shape then share a kernel, and all shapes a recipe, so the work of tracing does not grow with the model.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from .._engine.ir.kernel import Kernel
+from .._engine.ir.recipe import Recipe
+from .._engine.ir.value import Aval, Value, aval_of
+from .._engine.record.tape import current
+from .._ops.core.define import Op
+from .device import CPU
+from .dispatch import _plan
+from .tensor import from_value
+
+
+@functools.cache
+def _packing(shape: tuple[int, ...]) -> Kernel:
+    return Kernel(
+        "numbers",
+        lambda *numbers: [jnp.stack(numbers).reshape(shape)],
+        (),
+        [float] * math.prod(shape),
+        [aval_of(shape, np.dtype("float64"))],
+        lambda *numbers: [np.array(numbers, "float64").reshape(shape)],
+        Recipe("numbers", _packing, shape),
+    )
+
+
+def shared_numbers(numbers: float | list[float]) -> Value:
+    """Numbers as one operand for many steps, so that a program works out only once what follows from them."""
+    shape, listed = ((len(numbers),), numbers) if isinstance(numbers, list) else ((), [numbers])
+    return current.tape.record(_packing(shape), (), listed)[0]
+
+
+class PerWeight:
+    """A block in which to `record` the op `(operands, *constants)` many times, without history.
+
+    The tape is not cut within it, since the old values are still held and could not give up their memory.
+    """
+
+    def __init__(self, op: Op, *constants: Any) -> None:
+        self._op, self._constants, self._tape = op, constants, current.tape
+        self._kernels: dict[tuple[Aval, ...], Kernel] = {}
+        self._numbers: Sequence[Any] = ()
+
+    def __enter__(self) -> PerWeight:
+        self._had_history, self._tape.has_history = self._tape.has_history, True
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._tape.has_history = self._had_history
+
+    def record(self, operands: list[Value]) -> list[Value]:
+        """The op's results."""
+        avals = tuple([value.aval for value in operands])
+        kernel = self._kernels.get(avals)
+        if kernel is None:
+            # One plan serves every weight of a dtype, so a step seldom looks for a second.
+            tensors = [from_value(value, CPU) for value in operands]
+            plan, _, self._numbers = _plan(self._op, (tensors, *self._constants))
+            self._kernels = plan.kernels
+            kernel = plan.kernels.get(avals) or plan.kernel(avals)
+        return self._tape.record(kernel, operands, self._numbers)
