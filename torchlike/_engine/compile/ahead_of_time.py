@@ -9,6 +9,7 @@ from ..passes.pipeline import active
 from ..passes.sharding import Placement, layouts_of, placement_of
 from ..settings import jax_settings
 from ..system.target import own_target, targeting
+from .chain import program_of
 from .program import Program, Signature
 
 
@@ -49,4 +50,4 @@ def compiled_here(graph: Graph) -> Program:
     """The program that would run the graph on this machine. Its `memory_analysis()` says what that would take."""
     with targeting(own_target()), jax_settings():
         graph = _after_passes(graph, own_target())
-        return Program(graph, _placement(graph))
+        return program_of(graph, _placement(graph))

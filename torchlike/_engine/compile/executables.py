@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -63,8 +64,31 @@ def keeps_barriers(disabled_passes: Sequence[str], target: str) -> bool:
     return "cse_barrier_expander" in _options(disabled_passes, target).get("xla_disable_hlo_passes", "")
 
 
+class _Batch(threading.local):
+    """While several executables are being made, what to do after the last, and whether the heap has been lent."""
+
+    afterwards: contextlib.ExitStack | None = None
+    has_heap = False
+
+
+_batch = _Batch()
+
+
+@contextlib.contextmanager
+def compiling_many() -> Iterator[None]:
+    """A block after which the heap is tidied, and not after each compile in it."""
+    with contextlib.ExitStack() as _batch.afterwards:
+        try:
+            yield
+        finally:
+            _batch.afterwards, _batch.has_heap = None, False
+
+
 def _compiled(lowered: Any, text: str, options: dict[str, Any]) -> Any:
-    with heap.lent_to_compiler() if len(text) >= _LONG_TEXT else contextlib.nullcontext():
+    with contextlib.ExitStack() as afterwards:
+        if not _batch.has_heap and (_batch.afterwards is not None or len(text) >= _LONG_TEXT):
+            (_batch.afterwards or afterwards).enter_context(heap.lent_to_compiler())
+            _batch.has_heap = _batch.afterwards is not None
         return compiled(lowered, options)
 
 

@@ -26,7 +26,7 @@ from .lowering import Evaluation
 from .scatter_indices import narrowed
 
 
-def _donations(code: Sequence[Instruction], graph: Graph) -> dict[int, int]:
+def donations(code: Sequence[Instruction], graph: Graph) -> dict[int, int]:
     """Pair outputs with the dead inputs whose memory they take over: those of the same step and type, in order."""
     pairs: dict[int, int] = {}
     free = set(graph.dead)
@@ -60,16 +60,16 @@ class Signature:
 
     def __init__(self, graph: Graph) -> None:
         code = list(instructions(graph.structure))
-        pairs = _donations(code, graph)
+        pairs = donations(code, graph)
         self.dead = graph.dead
         self.donated = frozenset(pairs.values())
         # JAX gives each output the first unclaimed donated input of its type, so the pairs go first, in step.
         self.outputs = [*pairs, *(slot for slot in graph.outputs if slot not in pairs)]
         self.output_bytes = {slot: cell.aval.nbytes for slot, cell in graph.outputs.items()}
-        self._order = [*pairs.values(), *(at for at in range(len(graph.inputs)) if at not in self.donated)]
+        self.order = [*pairs.values(), *(at for at in range(len(graph.inputs)) if at not in self.donated)]
         kinds = [kind for instruction in code for kind in instruction.kernel.numbers]
         # All numbers of one kind travel in one array, since every argument has a fixed cost.
-        self._packs = [
+        self.packs = [
             (np.dtype(kind), places)
             for kind in (float, int)
             if (places := [at for at, other in enumerate(kinds) if other is kind])
@@ -78,18 +78,18 @@ class Signature:
     def lower(self, graph: Graph, placement: Placement | None, target: str, device: Any = None) -> Any:
         """The graph as a `jax.stages.Lowered` for a kind of device, or for one `device` of that kind."""
         code, input_avals = list(instructions(graph.structure)), [cell.aval for cell in graph.inputs]
-        avals = [input_avals[at] for at in self._order]
-        avals += [aval_of((len(places),), dtype) for dtype, places in self._packs]
+        avals = [input_avals[at] for at in self.order]
+        avals += [aval_of((len(places),), dtype) for dtype, places in self.packs]
         types = abstract(avals)
         if placement is not None:
-            layouts = [placement.of_input(at, graph.inputs[at]) for at in self._order] + [whole()] * len(self._packs)
+            layouts = [placement.of_input(at, graph.inputs[at]) for at in self.order] + [whole()] * len(self.packs)
             types = [x.update(sharding=layout) for x, layout in zip(types, layouts, strict=True)]
         elif device is not None:
             types = [x.update(sharding=SingleDeviceSharding(device)) for x in types]
 
         def step(*arguments: Any) -> list[Any]:
-            inputs = {~at: argument for at, argument in zip(self._order, arguments, strict=False)}
-            packs = [(places, pack) for (_, places), pack in zip(self._packs, arguments[len(inputs) :], strict=True)]
+            inputs = {~at: argument for at, argument in zip(self.order, arguments, strict=False)}
+            packs = [(places, pack) for (_, places), pack in zip(self.packs, arguments[len(inputs) :], strict=True)]
             results = Evaluation(inputs, packs).run(code, Target(input_avals, placement), self.outputs)
             # The extra output is never donated, so it can be waited on to learn that the run has finished.
             token = jnp.zeros((), bool)
@@ -112,7 +112,7 @@ class Program(Signature):
         recipes = [
             (instruction.kernel.recipe.key, instruction.sources) for instruction in instructions(graph.structure)
         ]
-        key = recipes, self.outputs, self._order, len(self.donated), self.passes
+        key = recipes, self.outputs, self.order, len(self.donated), self.passes
         # Which inputs are split is not in the key, so a spread program is found on disk by its text alone.
         is_named = placement is None and all(name for name, _ in recipes)
         self._executable = executable(
@@ -126,12 +126,12 @@ class Program(Signature):
     def arguments(self, graph: Graph) -> list[Any]:
         """The graph's inputs and numbers, in the order that the executable takes them."""
         inputs, numbers = graph.inputs, graph.numbers
-        arguments = [inputs[at].data for at in self._order]
-        arguments += [np.array([numbers[at] for at in places], dtype) for dtype, places in self._packs]
+        arguments = [inputs[at].data for at in self.order]
+        arguments += [np.array([numbers[at] for at in places], dtype) for dtype, places in self.packs]
         if self._layouts:
             with jax_settings():
                 arguments = list(map(put, arguments, self._layouts))
-            for at, argument in zip(self._order, arguments, strict=False):
+            for at, argument in zip(self.order, arguments, strict=False):
                 inputs[at].data = argument
         return arguments
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -39,14 +39,16 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Pass:
-    """A rewrite that changes no result beyond rounding. It acts at one or more of three times.
+    """A rewrite that changes no result beyond rounding. It acts at one or more of four times.
 
     plan: once for each structure. What it returns is bound to the graph of each run.
     nested: on the steps of a body that is traced, as under `as_pure`, given the cells that it returns.
+    split: on the instructions of a program, given its inputs' types and its outputs. It gives regions to compile apart.
     lower: on the instructions of a program or of a body, when they are compiled. The results keep their slots.
     """
 
     name: str
     plan: Callable[[Graph], Plan | None] | None = None
     nested: Callable[[Sequence[Step], Sequence[Cell]], Sequence[Step] | None] | None = None
+    split: Callable[[Sequence[Any], Sequence[Aval], Collection[int]], Sequence[Sequence[Any]] | None] | None = None
     lower: Callable[[Sequence[Any], Target], Sequence[Any]] | None = None

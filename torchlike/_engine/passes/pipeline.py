@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..ir.graph import Instruction, Step
+from ..ir.graph import Graph, Instruction, Step, instructions
 from ..ir.value import Cell
 from . import loop_rolling, sharding
 from .interface import Target
 from .padding import history
+from .regions import splitting as regions
 from .tiled_loss import rewrite as tiled_loss
 
-PASSES = (tiled_loss.PASS, history.PASS, sharding.PASS, loop_rolling.PASS)
+PASSES = (tiled_loss.PASS, history.PASS, regions.PASS, sharding.PASS, loop_rolling.PASS)
 
 # Those that are switched on. It is edited in place.
 active = list(PASSES)
@@ -45,7 +46,15 @@ def rewritten_body(steps: Sequence[Step], outputs: Sequence[Cell]) -> Sequence[S
 
 def lowering_passes() -> tuple[str, ...]:
     """The names of the passes that shape a program as it is compiled, and so are part of its key."""
-    return tuple([one.name for one in active if one.lower is not None])
+    return tuple([one.name for one in active if one.lower or one.split])
+
+
+def regions_of(graph: Graph) -> Sequence[Sequence[Instruction]] | None:
+    """The parts of the graph to compile apart and run in turn, or None to compile it whole."""
+    for one in active:
+        if one.split is not None:
+            return one.split(list(instructions(graph.structure)), [cell.aval for cell in graph.inputs], graph.outputs)
+    return None
 
 
 def lowered(code: Sequence[Instruction], target: Target) -> Sequence[Any]:

@@ -1,0 +1,171 @@
+"""Where to cut a graph. That follows from its structure alone, since XLA may round differently across a cut."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...ir.forms import Nested, OfWeight, Pointwise, Pullback, Strided
+from ...ir.graph import Instruction
+from ...ir.kernel import Kernel
+from ...ir.value import Aval
+from ..interface import Pass
+from ..loop_rolling import Loop, Outside, roll
+from .crossing import results_of, with_own_views
+from .repeats import best_repeat
+
+# Costs are in units of what a pointwise op takes to compile, which is about 3 ms.
+_HEAVY = 4
+# A region has at least this much in it, so that calling it takes little beside recording it.
+MIN_REGION = 64
+# What one more executable costs, and what the split as a whole must save.
+_OVERHEAD = 32
+MIN_SAVING = 600
+
+
+def identity(kernel: Kernel) -> Any:
+    """Equal for kernels that compute the same, whatever this process has cached."""
+    return kernel.recipe.key or kernel
+
+
+def _cost(kernel: Kernel) -> int:
+    form = kernel.form
+    if type(form) is Pullback:
+        return _cost(form.derivative.kernel)
+    if type(form) is Nested:
+        return sum(map(_cost, form.kernels)) + 1
+    return 1 if type(form) in (Pointwise, Strided) else _HEAVY
+
+
+def _is_of_weight(instruction: Instruction) -> bool:
+    return type(instruction.kernel.form) is OfWeight
+
+
+def _weight_by_weight(code: Sequence[Instruction]) -> list[Instruction]:
+    """The code, with the clipping of each gradient just before its update, where XLA makes one loop of the two."""
+    readers = defaultdict(list)
+    for instruction in code:
+        for slot in instruction.sources:
+            readers[slot].append(instruction)
+    waiting: dict[int, list[Instruction]] = defaultdict(list)
+    ordered = []
+    for instruction in code:
+        group = [*waiting.pop(instruction.first_result, ()), instruction]
+        first, *others = [reader for slot in results_of(instruction) for reader in readers[slot]] or [None]
+        if _is_of_weight(instruction) and first and not others and _is_of_weight(first):
+            if first.kernel.name != instruction.kernel.name:
+                waiting[first.first_result] += group
+                continue
+        ordered += group
+    return ordered
+
+
+def _rolled_spans(code: Sequence[Instruction], inputs: Sequence[Aval]) -> list[tuple[int, int]]:
+    """Where loops will be rolled, as ranges of slots. One reaches to the last loop that reads its stacked results."""
+    loops = [item for item in roll(code, inputs) if type(item) is Loop]
+    spans = [(loop.body[0].first_result, loop.body[0].first_result + loop.turns * loop.width) for loop in loops]
+    for at, loop in enumerate(loops):
+        stacked = [x.slots[1] for x in loop.sources if type(x) is Outside and x.slots[1] >= 0 and len(set(x.slots)) > 1]
+        start = min((low for low, high in spans[:at] if any(low <= slot < high for slot in stacked)), default=None)
+        spans[at] = spans[at][0] if start is None else start, spans[at][1]
+    return spans
+
+
+class _Cutter:
+    """Finds the positions in the code at which regions start."""
+
+    def __init__(self, code: Sequence[Instruction], whole: Sequence[tuple[int, int]]) -> None:
+        numbered: dict[Any, int] = {}
+        kernels = {instruction.kernel for instruction in code}
+        names, costs = {kernel: identity(kernel) for kernel in kernels}, {kernel: _cost(kernel) for kernel in kernels}
+        self._code = code
+        self._items = np.array([numbered.setdefault(names[x.kernel], len(numbered)) for x in code])
+        self._costs = np.array([costs[x.kernel] for x in code])
+        self._of_weight = np.array([_is_of_weight(x) for x in code])
+        slots = np.array([x.first_result for x in code])
+        for low, high in whole:
+            # What equals nothing else is in no repeat.
+            inside = np.flatnonzero((low <= slots) & (slots < high))
+            self._items[inside], self._of_weight[inside] = len(numbered) + inside, False
+
+    def cuts(self, start: int, end: int) -> set[int]:
+        """The cuts in this part of the code."""
+        found: set[int] = set()
+        parts = [(start, end)]
+        while parts:
+            start, end = parts.pop()
+            if self._costs[start:end].sum() < 2 * MIN_REGION:
+                continue
+            if not (turns := self._turns(start, end)):
+                found.update(self._between_weights(start, end))
+                continue
+            inner = [0, *(cut - turns[0] for cut in self.cuts(turns[0], turns[1]))]
+            found.update([turns[-1], *(turn + offset for turn in turns[:-1] for offset in inner)])
+            parts += [(start, turns[0]), (turns[-1], end)]
+        return found
+
+    def _turns(self, start: int, end: int) -> range | None:
+        """The ends of the equal regions that the best repeat in this part makes, if they are worth having."""
+        repeat = best_repeat(self._items[start:end], self._costs[start:end])
+        if repeat is None:
+            return None
+        first, last, period = start + repeat.start, start + repeat.end, repeat.period
+        cost = int(self._costs[first : first + period].sum())
+        together = -(-MIN_REGION // cost)
+        turns = range(first + self._narrowest(first, period), last + 1, together * period)
+        return turns if (len(turns) - 2) * together * cost >= MIN_REGION + _OVERHEAD else None
+
+    def _narrowest(self, start: int, period: int) -> int:
+        """Where in a turn the fewest bytes are on their way to the next steps, as between two layers."""
+        made: dict[int, tuple[int, int]] = {}
+        last_use: dict[int, int] = {}
+        for at, instruction in enumerate(self._code[start : start + 2 * period]):
+            last_use.update((slot, at) for slot in instruction.sources if slot in made)
+            sizes = zip(results_of(instruction), instruction.kernel.outputs, strict=True)
+            made.update((slot, (at, aval.nbytes)) for slot, aval in sizes if at < period)
+        changes = np.zeros(2 * period + 1, np.int64)
+        for slot, until in last_use.items():
+            at, size = made[slot]
+            changes[at + 1] += size
+            changes[until + 1] -= size
+        return int(np.cumsum(changes)[:-1].reshape(2, period).sum(0).argmin())
+
+    def _between_weights(self, start: int, end: int) -> list[int]:
+        """Cuts around each weight's steps, where many weights come in no order and most share their shape."""
+        cuts: list[int] = []
+        for is_of_weight, group in itertools.groupby(range(start, end), self._of_weight.__getitem__):
+            run = list(group)
+            kinds = len(set(self._items[run].tolist()))
+            if is_of_weight and len(run) * _HEAVY >= MIN_SAVING + kinds * _OVERHEAD:
+                cuts += [at for at in run[1:] if not self._goes_on(at)] + [run[0], run[-1] + 1]
+        return cuts
+
+    def _goes_on(self, at: int) -> bool:
+        before, instruction = self._code[at - 1 : at + 1]
+        return before.first_result in instruction.sources and before.kernel.name != instruction.kernel.name
+
+
+def _saving(regions: Sequence[Sequence[Instruction]], whole: int) -> int:
+    """How much less than `whole` the regions cost to compile, if those of equal kernels are wired alike."""
+    distinct = {tuple([identity(x.kernel) for x in region]): region for region in regions}
+    return whole - sum(_OVERHEAD + sum(_cost(x.kernel) for x in region) for region in distinct.values())
+
+
+def split(
+    code: Sequence[Instruction], inputs: Sequence[Aval], outputs: Collection[int]
+) -> list[list[Instruction]] | None:
+    """The code as regions to run in turn, or None if it is best left whole."""
+    whole = sum(_cost(instruction.kernel) for instruction in code)
+    if whole < MIN_SAVING:
+        return None
+    ordered = _weight_by_weight(code)
+    cuts = sorted({0, len(code), *_Cutter(ordered, _rolled_spans(code, inputs)).cuts(0, len(code))})
+    regions = [ordered[start:end] for start, end in itertools.pairwise(cuts)]
+    return with_own_views(regions, outputs) if _saving(regions, whole) >= MIN_SAVING else None
+
+
+PASS = Pass("regions", split=split)
