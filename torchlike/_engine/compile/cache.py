@@ -21,6 +21,7 @@ from ..policy.histories import name_of
 from ..settings import jax_settings
 from ..stats import count
 from . import recompiles
+from .chain import program_of
 from .program import Program
 
 MAX_STRUCTURES = 512
@@ -102,7 +103,7 @@ def program_for(graph: Graph, entry: Entry, placement: Placement | None = None) 
             program = next((other for other in alike if _donates_enough(other, graph)), None)
             if program is None:
                 _note_miss(graph, entry, run)
-                program = Program(_with_outputs(graph, form.outputs), placement)
+                program = program_of(_with_outputs(graph, form.outputs), placement)
                 count("compiles")
             if len(entry.variants) >= MAX_VARIANTS:
                 del entry.variants[next(iter(entry.variants))]
