@@ -12,10 +12,11 @@ import jax
 import numpy as np
 
 from ..ir.code import Code
-from ..ir.graph import Graph, Instruction, instructions
+from ..ir.graph import Graph, instructions
 from ..ir.kernel import Kernel
 from ..ir.value import Aval, Value
 from ..passes.pipeline import lowering_passes, regions_of
+from ..passes.regions.crossing import Region
 from ..passes.regions.splitting import identity
 from ..passes.sharding import Placement
 from ..stats import COMPILING, RUNNING, activity, remark
@@ -52,7 +53,7 @@ class _Call(NamedTuple):
     finished: list[int]
 
 
-def _use(region: Sequence[Instruction], kernels: dict[Any, Kernel]) -> _Use:
+def _use(region: Region, kernels: dict[Any, Kernel]) -> _Use:
     """The region in slots of its own, as yet with no outputs."""
     slots: dict[int, int] = {}
     structure: list[Any] = []
@@ -60,21 +61,21 @@ def _use(region: Sequence[Instruction], kernels: dict[Any, Kernel]) -> _Use:
     inputs: list[int] = []
     results: list[int] = []
     numbers: list[int] = []
-    for kernel, sources, first_number, first in region:
+    for kernel, sources, places, made in region:
         for slot, aval in zip(sources, kernel.inputs, strict=True):
             if slot not in slots:
                 slots[slot] = ~len(inputs)
                 inputs.append(slot)
                 avals.append(aval)
         structure += [kernels.setdefault(identity(kernel), kernel), *map(slots.__getitem__, sources)]
-        for slot in range(first, first + len(kernel.outputs)):
+        for slot in made:
             slots[slot] = len(results)
             results.append(slot)
-        numbers += range(first_number, first_number + len(kernel.numbers))
+        numbers += places
     return _Use(Code(tuple(structure), tuple(avals), ()), inputs, results, numbers)
 
 
-def _uses(regions: Sequence[Sequence[Instruction]], graph: Graph) -> list[_Use]:
+def _uses(regions: Sequence[Region], graph: Graph) -> list[_Use]:
     """Each region with the outputs that it must have, and the graph's dead inputs that it is the last to read."""
     kernels: dict[Any, Kernel] = {}
     needed, uses = set(graph.outputs), []
@@ -130,7 +131,7 @@ class Chain(Program):
     """It stands in for the graph's one executable. All regions are compiled before any runs."""
 
     @activity(COMPILING)
-    def __init__(self, graph: Graph, regions: Sequence[Sequence[Instruction]]) -> None:
+    def __init__(self, graph: Graph, regions: Sequence[Region]) -> None:
         uses = _with_spare_outputs(_uses(regions, graph))
         with compiling_many():
             programs = {kind: _region(kind[0], donated) for kind, donated in _donating(uses).items()}

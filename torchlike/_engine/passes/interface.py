@@ -50,5 +50,5 @@ class Pass:
     name: str
     plan: Callable[[Graph], Plan | None] | None = None
     nested: Callable[[Sequence[Step], Sequence[Cell]], Sequence[Step] | None] | None = None
-    split: Callable[[Sequence[Any], Sequence[Aval], Collection[int]], Sequence[Sequence[Any]] | None] | None = None
+    split: Callable[[Sequence[Any], Sequence[Aval], Collection[int]], Sequence[Any] | None] | None = None
     lower: Callable[[Sequence[Any], Target], Sequence[Any]] | None = None

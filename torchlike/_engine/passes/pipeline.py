@@ -49,7 +49,7 @@ def lowering_passes() -> tuple[str, ...]:
     return tuple([one.name for one in active if one.lower or one.split])
 
 
-def regions_of(graph: Graph) -> Sequence[Sequence[Instruction]] | None:
+def regions_of(graph: Graph) -> Sequence[Any] | None:
     """The parts of the graph to compile apart and run in turn, or None to compile it whole."""
     for one in active:
         if one.split is not None:

@@ -15,7 +15,7 @@ from ...ir.kernel import Kernel
 from ...ir.value import Aval
 from ..interface import Pass
 from ..loop_rolling import Loop, Outside, roll
-from .crossing import results_of, with_own_views
+from .crossing import Line, Region, line_of, with_handovers, with_own_views
 from .repeats import best_repeat
 
 # Costs are in units of what a pointwise op takes to compile, which is about 3 ms.
@@ -41,26 +41,31 @@ def _cost(kernel: Kernel) -> int:
     return 1 if type(form) in (Pointwise, Strided) else _HEAVY
 
 
-def _is_of_weight(instruction: Instruction) -> bool:
-    return type(instruction.kernel.form) is OfWeight
+def _is_of_weight(line: Line) -> bool:
+    return type(line.kernel.form) is OfWeight
 
 
-def _weight_by_weight(code: Sequence[Instruction]) -> list[Instruction]:
+def _feeds(line: Line, other: Line) -> bool:
+    """Whether these are two stages of the work on one weight."""
+    is_next = line.results[0] in other.sources and line.kernel.name != other.kernel.name
+    return is_next and _is_of_weight(line) and _is_of_weight(other)
+
+
+def _weight_by_weight(code: Sequence[Line]) -> list[Line]:
     """The code, with the clipping of each gradient just before its update, where XLA makes one loop of the two."""
     readers = defaultdict(list)
-    for instruction in code:
-        for slot in instruction.sources:
-            readers[slot].append(instruction)
-    waiting: dict[int, list[Instruction]] = defaultdict(list)
+    for line in code:
+        for slot in line.sources:
+            readers[slot].append(line)
+    waiting: dict[int, list[Line]] = defaultdict(list)
     ordered = []
-    for instruction in code:
-        group = [*waiting.pop(instruction.first_result, ()), instruction]
-        first, *others = [reader for slot in results_of(instruction) for reader in readers[slot]] or [None]
-        if _is_of_weight(instruction) and first and not others and _is_of_weight(first):
-            if first.kernel.name != instruction.kernel.name:
-                waiting[first.first_result] += group
-                continue
-        ordered += group
+    for line in code:
+        group = [*waiting.pop(line.results[0], ()), line]
+        after = [reader for slot in line.results for reader in readers[slot]] if _is_of_weight(line) else []
+        if len(after) == 1 and _feeds(line, after[0]):
+            waiting[after[0].results[0]] += group
+        else:
+            ordered += group
     return ordered
 
 
@@ -78,7 +83,7 @@ def _rolled_spans(code: Sequence[Instruction], inputs: Sequence[Aval]) -> list[t
 class _Cutter:
     """Finds the positions in the code at which regions start."""
 
-    def __init__(self, code: Sequence[Instruction], whole: Sequence[tuple[int, int]]) -> None:
+    def __init__(self, code: Sequence[Line], whole: Sequence[tuple[int, int]]) -> None:
         numbered: dict[Any, int] = {}
         kernels = {instruction.kernel for instruction in code}
         names, costs = {kernel: identity(kernel) for kernel in kernels}, {kernel: _cost(kernel) for kernel in kernels}
@@ -86,7 +91,7 @@ class _Cutter:
         self._items = np.array([numbered.setdefault(names[x.kernel], len(numbered)) for x in code])
         self._costs = np.array([costs[x.kernel] for x in code])
         self._of_weight = np.array([_is_of_weight(x) for x in code])
-        slots = np.array([x.first_result for x in code])
+        slots = np.array([x.results[0] for x in code])
         for low, high in whole:
             # What equals nothing else is in no repeat.
             inside = np.flatnonzero((low <= slots) & (slots < high))
@@ -123,9 +128,9 @@ class _Cutter:
         """Where in a turn the fewest bytes are on their way to the next steps, as between two layers."""
         made: dict[int, tuple[int, int]] = {}
         last_use: dict[int, int] = {}
-        for at, instruction in enumerate(self._code[start : start + 2 * period]):
-            last_use.update((slot, at) for slot in instruction.sources if slot in made)
-            sizes = zip(results_of(instruction), instruction.kernel.outputs, strict=True)
+        for at, line in enumerate(self._code[start : start + 2 * period]):
+            last_use.update((slot, at) for slot in line.sources if slot in made)
+            sizes = zip(line.results, line.kernel.outputs, strict=True)
             made.update((slot, (at, aval.nbytes)) for slot, aval in sizes if at < period)
         changes = np.zeros(2 * period + 1, np.int64)
         for slot, until in last_use.items():
@@ -141,15 +146,11 @@ class _Cutter:
             run = list(group)
             kinds = len(set(self._items[run].tolist()))
             if is_of_weight and len(run) * _HEAVY >= MIN_SAVING + kinds * _OVERHEAD:
-                cuts += [at for at in run[1:] if not self._goes_on(at)] + [run[0], run[-1] + 1]
+                cuts += [at for at in run[1:] if not _feeds(*self._code[at - 1 : at + 1])] + [run[0], run[-1] + 1]
         return cuts
 
-    def _goes_on(self, at: int) -> bool:
-        before, instruction = self._code[at - 1 : at + 1]
-        return before.first_result in instruction.sources and before.kernel.name != instruction.kernel.name
 
-
-def _saving(regions: Sequence[Sequence[Instruction]], whole: int) -> int:
+def _saving(regions: Sequence[Region], whole: int) -> int:
     """How much less than `whole` the regions cost to compile, if those of equal kernels are wired alike."""
     distinct = {tuple([identity(x.kernel) for x in region]): region for region in regions}
     return whole - sum(_OVERHEAD + sum(_cost(x.kernel) for x in region) for region in distinct.values())
@@ -157,15 +158,15 @@ def _saving(regions: Sequence[Sequence[Instruction]], whole: int) -> int:
 
 def split(
     code: Sequence[Instruction], inputs: Sequence[Aval], outputs: Collection[int]
-) -> list[list[Instruction]] | None:
+) -> list[Region] | None:
     """The code as regions to run in turn, or None if it is best left whole."""
     whole = sum(_cost(instruction.kernel) for instruction in code)
     if whole < MIN_SAVING:
         return None
-    ordered = _weight_by_weight(code)
+    ordered = _weight_by_weight(list(map(line_of, code)))
     cuts = sorted({0, len(code), *_Cutter(ordered, _rolled_spans(code, inputs)).cuts(0, len(code))})
     regions = [ordered[start:end] for start, end in itertools.pairwise(cuts)]
-    return with_own_views(regions, outputs) if _saving(regions, whole) >= MIN_SAVING else None
+    return with_own_views(with_handovers(regions), outputs) if _saving(regions, whole) >= MIN_SAVING else None
 
 
 PASS = Pass("regions", split=split)
