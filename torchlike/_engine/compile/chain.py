@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -124,7 +124,7 @@ def _donating(uses: Sequence[_Use]) -> dict[tuple[Code, frozenset[int]], frozens
 
 def _region(code: Code, donated: frozenset[int]) -> Program:
     key = code, donated, lowering_passes()
-    return _regions.get(key) or _regions.setdefault(key, Program(_graph(code, donated)))
+    return _regions.get(key) or _regions.setdefault(key, Program(_graph(code, donated), is_region=True))
 
 
 class Chain(Program):
@@ -158,19 +158,20 @@ class Chain(Program):
         self._input_bytes = [cell.aval.nbytes for cell in graph.inputs]
         readers = Counter(~slot for call in self._calls for slot in call.arguments if slot < 0)
         self._sent_once = [at for at, count in readers.items() if count > 1 and self._input_bytes[at] >= _SENT_ONCE]
-        self.bytes_needed = self._peak(pairs)
-        self.fresh_bytes = [size for slot, size in self.output_bytes.items() if slot not in pairs]
-        self.scratch_bytes = max(self.bytes_needed - sum(self.fresh_bytes), 0)
+        self._written_anew = sum(size for slot, size in self.output_bytes.items() if slot not in pairs)
+        self.scratch_bytes, self.fresh_bytes = self._peak(pairs)
+        self.bytes_needed = self.scratch_bytes + sum(self.fresh_bytes)
 
-    def _peak(self, in_place: dict[int, int]) -> int:
-        """The most that a run holds at one time, beyond its arguments."""
+    def _peak(self, in_place: Container[int]) -> tuple[int, list[int]]:
+        """The working memory of a region, and the arrays beyond the arguments, when a run holds the most."""
         held: dict[int, int] = {}
-        now = peak = 0
+        now, most, peak = 0, -1, (0, [0])
         for region, _, _, results, finished in self._calls:
-            peak = max(peak, now + region.bytes_needed)
             for slot, own in zip(results, region.outputs, strict=True):
                 held[slot] = 0 if slot in in_place else region.output_bytes[own]
                 now += held[slot]
+            if now + region.scratch_bytes > most:
+                most, peak = now + region.scratch_bytes, (region.scratch_bytes, list(held.values()))
             now -= sum(held.pop(slot, 0) for slot in finished)
         return peak
 
@@ -185,8 +186,8 @@ class Chain(Program):
         return SimpleNamespace(
             argument_size_in_bytes=sum(self._input_bytes),
             output_size_in_bytes=written,
-            alias_size_in_bytes=written - sum(self.fresh_bytes),
-            temp_size_in_bytes=self.scratch_bytes,
+            alias_size_in_bytes=written - self._written_anew,
+            temp_size_in_bytes=self.bytes_needed - self._written_anew,
         )
 
     @activity(RUNNING)

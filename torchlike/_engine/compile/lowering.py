@@ -48,8 +48,13 @@ class Evaluation:
         self._values = inputs
         self._numbers = {at: _Row(pack, index) for places, pack in packs for index, at in enumerate(places)}
 
-    def run(self, code: Sequence[Instruction], target: Target, outputs: Sequence[int]) -> list[Any]:
-        """Evaluate the code and return the values of the output slots."""
+    def run(
+        self, code: Sequence[Instruction], target: Target, outputs: Sequence[int], stored: Collection[int] = ()
+    ) -> list[Any]:
+        """Evaluate the code and return the values of the output slots.
+
+        Readers of a `stored` slot take it from memory, where XLA might compute it again for each of them.
+        """
         last_use = {slot: instruction.first_result for instruction in code for slot in instruction.sources}
         wanted = set(outputs)
         for item in lowered(code, target):
@@ -60,7 +65,9 @@ class Evaluation:
             else:
                 numbers = [self._numbers[item.first_number + at] for at in range(len(item.kernel.numbers))]
                 results = item.kernel.call(*map(self._value, item.sources), *map(_sliced, numbers))
-                self._values.update(enumerate(results, item.first_result))
+                for slot, result in enumerate(results, item.first_result):
+                    is_reread = slot in stored and slot in last_use
+                    self._values[slot] = lax.optimization_barrier(result) if is_reread else result
         return [self._value(slot) for slot in outputs]
 
     def _value(self, slot: int) -> Any:

@@ -58,10 +58,12 @@ def _harmful_passes(placement: Placement | None) -> list[str]:
 class Signature:
     """The order of a program's arguments and results. It holds no cell of the graph that it was made for."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, is_region: bool = False) -> None:
         code = list(instructions(graph.structure))
         pairs = donations(code, graph)
         self.dead = graph.dead
+        # Most outputs of a region are activations, which its own products read too.
+        self._stored = sorted(graph.outputs) if is_region else []
         self.donated = frozenset(pairs.values())
         # JAX gives each output the first unclaimed donated input of its type, so the pairs go first, in step.
         self.outputs = [*pairs, *(slot for slot in graph.outputs if slot not in pairs)]
@@ -90,7 +92,8 @@ class Signature:
         def step(*arguments: Any) -> list[Any]:
             inputs = {~at: argument for at, argument in zip(self.order, arguments, strict=False)}
             packs = [(places, pack) for (_, places), pack in zip(self.packs, arguments[len(inputs) :], strict=True)]
-            results = Evaluation(inputs, packs).run(code, Target(input_avals, placement), self.outputs)
+            evaluation = Evaluation(inputs, packs)
+            results = evaluation.run(code, Target(input_avals, placement), self.outputs, set(self._stored))
             # The extra output is never donated, so it can be waited on to learn that the run has finished.
             token = jnp.zeros((), bool)
             return [*results, jax.lax.with_sharding_constraint(token, whole()) if placement else token]
@@ -106,13 +109,13 @@ class Program(Signature):
     """An executable for one structure, one set of outputs and one set of donated inputs."""
 
     @activity(COMPILING)
-    def __init__(self, graph: Graph, placement: Placement | None = None) -> None:
-        super().__init__(graph)
+    def __init__(self, graph: Graph, placement: Placement | None = None, is_region: bool = False) -> None:
+        super().__init__(graph, is_region)
         self.placement, self.passes = placement, lowering_passes()
         recipes = [
             (instruction.kernel.recipe.key, instruction.sources) for instruction in instructions(graph.structure)
         ]
-        key = recipes, self.outputs, self.order, len(self.donated), self.passes
+        key = recipes, self.outputs, self.order, len(self.donated), self._stored, self.passes
         # Which inputs are split is not in the key, so a spread program is found on disk by its text alone.
         is_named = placement is None and all(name for name, _ in recipes)
         self._executable = executable(

@@ -66,12 +66,12 @@ def _column(slots: Sequence[int], first: int, width: int) -> tuple[int, Source]:
     return turns if slots[0] < first else 0, Carried(offset + width, slots[0])
 
 
-def _loop_at(code: Sequence[Instruction], start: int, length: int, inputs: Sequence[Aval]) -> Loop | None:
+def _loop_at(code: Sequence[Instruction], kernels: Sequence[object], start: int, length: int) -> Loop | None:
     end = start + length
-    while end < len(code) and code[end].kernel is code[end - length].kernel:
+    while end < len(code) and kernels[end] is kernels[end - length]:
         end += 1
     turns = (end - start) // length
-    if turns < MIN_TURNS or any(type(step.kernel.form) is OfWeight for step in code[start : start + length]):
+    if turns < MIN_TURNS:
         return None
     first = code[start].first_result
     width = code[start + length].first_result - first
@@ -84,25 +84,34 @@ def _loop_at(code: Sequence[Instruction], start: int, length: int, inputs: Seque
                 return None
             sources.append(source)
     sources = [Outside(source.slots[:turns]) if type(source) is Outside else source for source in sources]
-    varying = {source.slots[1] for source in sources if type(source) is Outside and len(set(source.slots)) > 1}
-    if sum(inputs[~slot].nbytes for slot in varying if slot < 0) > MAX_STACKED_INPUT_BYTES:
-        return None
     return Loop(code[start : start + length], turns, sources)
+
+
+def _stacked_bytes(loop: Loop, inputs: Sequence[Aval]) -> int:
+    varying = {source.slots[1] for source in loop.sources if type(source) is Outside and len(set(source.slots)) > 1}
+    return sum(inputs[~slot].nbytes for slot in varying if slot < 0)
 
 
 def roll(code: Sequence[Instruction], inputs: Sequence[Aval]) -> list[Instruction | Loop]:
     """The same code with each long run of repeats as one `Loop`."""
-    kernels = [instruction.kernel for instruction in code]
+    kernels = [object() if type(step.kernel.form) is OfWeight else step.kernel for step in code]
+    # For a length of body, the end of a run that would stack too much. It is not tried again from each of its steps.
+    too_large: dict[int, int] = {}
+
+    def loop_from(at: int) -> Loop | None:
+        kernel = kernels[at]
+        for length in range(1, min(MAX_BODY, (len(code) - at) // MIN_TURNS) + 1):
+            is_likely = kernels[at + length] is kernel and kernels[at + length * (MIN_TURNS - 1)] is kernel
+            if is_likely and at >= too_large.get(length, 0) and (loop := _loop_at(code, kernels, at, length)):
+                if _stacked_bytes(loop, inputs) <= MAX_STACKED_INPUT_BYTES:
+                    return loop
+                too_large[length] = at + length * loop.turns
+        return None
+
     rolled: list[Instruction | Loop] = []
     at = 0
     while at < len(code):
-        kernel, longest = kernels[at], min(MAX_BODY, (len(code) - at) // MIN_TURNS)
-        lengths = (
-            length
-            for length in range(1, longest + 1)
-            if kernels[at + length] is kernel and kernels[at + length * (MIN_TURNS - 1)] is kernel
-        )
-        loop = next(filter(None, (_loop_at(code, at, length, inputs) for length in lengths)), None)
+        loop = loop_from(at)
         rolled.append(loop or code[at])
         at += len(loop.body) * loop.turns if loop else 1
     return rolled

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,10 @@ from .repeats import best_repeat
 _HEAVY = 4
 # A region has at least this much in it, so that calling it takes little beside recording it.
 MIN_REGION = 64
-# What one more executable costs, and what the split as a whole must save.
+# What one more executable costs.
 _OVERHEAD = 32
-MIN_SAVING = 600
+# What it must save to cut the work on each weight apart, and to cut layers apart, across which XLA fuses nothing.
+MIN_SAVING, MIN_SAVING_OF_LAYERS = 400, 1000
 
 
 def identity(kernel: Kernel) -> Any:
@@ -69,21 +70,22 @@ def _weight_by_weight(code: Sequence[Line]) -> list[Line]:
     return ordered
 
 
-def _rolled_spans(code: Sequence[Instruction], inputs: Sequence[Aval]) -> list[tuple[int, int]]:
-    """Where loops will be rolled, as ranges of slots. One reaches to the last loop that reads its stacked results."""
+def _rolled_slots(code: Sequence[Instruction], inputs: Sequence[Aval]) -> set[int]:
+    """The results of loops that will be rolled, and of all between two of them that pass a stack of results."""
     loops = [item for item in roll(code, inputs) if type(item) is Loop]
-    spans = [(loop.body[0].first_result, loop.body[0].first_result + loop.turns * loop.width) for loop in loops]
-    for at, loop in enumerate(loops):
-        stacked = [x.slots[1] for x in loop.sources if type(x) is Outside and x.slots[1] >= 0 and len(set(x.slots)) > 1]
-        start = min((low for low, high in spans[:at] if any(low <= slot < high for slot in stacked)), default=None)
-        spans[at] = spans[at][0] if start is None else start, spans[at][1]
-    return spans
+    spans = [range(loop.body[0].first_result, loop.body[0].first_result + loop.turns * loop.width) for loop in loops]
+    slots: set[int] = set()
+    for loop, span in zip(loops, spans, strict=True):
+        stacked = [x.slots[1] for x in loop.sources if type(x) is Outside and len(set(x.slots)) > 1]
+        feeding = [other for other in spans if any(slot in other for slot in stacked)]
+        slots.update(range(min(other.start for other in (span, *feeding)), span.stop))
+    return slots
 
 
 class _Cutter:
-    """Finds the positions in the code at which regions start."""
+    """Finds the positions in the code at which regions start. None is within a stretch that `is_whole`."""
 
-    def __init__(self, code: Sequence[Line], whole: Sequence[tuple[int, int]]) -> None:
+    def __init__(self, code: Sequence[Line], is_whole: np.ndarray) -> None:
         numbered: dict[Any, int] = {}
         kernels = {instruction.kernel for instruction in code}
         names, costs = {kernel: identity(kernel) for kernel in kernels}, {kernel: _cost(kernel) for kernel in kernels}
@@ -91,11 +93,8 @@ class _Cutter:
         self._items = np.array([numbered.setdefault(names[x.kernel], len(numbered)) for x in code])
         self._costs = np.array([costs[x.kernel] for x in code])
         self._of_weight = np.array([_is_of_weight(x) for x in code])
-        slots = np.array([x.results[0] for x in code])
-        for low, high in whole:
-            # What equals nothing else is in no repeat.
-            inside = np.flatnonzero((low <= slots) & (slots < high))
-            self._items[inside], self._of_weight[inside] = len(numbered) + inside, False
+        # What equals nothing else is in no repeat.
+        self._items[is_whole] = len(numbered) + np.flatnonzero(is_whole)
 
     def cuts(self, start: int, end: int) -> set[int]:
         """The cuts in this part of the code."""
@@ -150,23 +149,29 @@ class _Cutter:
         return cuts
 
 
-def _saving(regions: Sequence[Region], whole: int) -> int:
-    """How much less than `whole` the regions cost to compile, if those of equal kernels are wired alike."""
-    distinct = {tuple([identity(x.kernel) for x in region]): region for region in regions}
-    return whole - sum(_OVERHEAD + sum(_cost(x.kernel) for x in region) for region in distinct.values())
+def _saving(regions: Sequence[Region], counts: Callable[[Line], bool]) -> int:
+    """How much less the lines that count cost to compile as regions, if those of equal kernels are wired alike."""
+    costs = [sum(_cost(line.kernel) for line in region if counts(line)) for region in regions]
+    distinct = {tuple([identity(x.kernel) for x in region]): cost for region, cost in zip(regions, costs, strict=True)}
+    return sum(costs) - sum(_OVERHEAD + cost for cost in distinct.values() if cost)
 
 
-def split(
-    code: Sequence[Instruction], inputs: Sequence[Aval], outputs: Collection[int]
-) -> list[Region] | None:
+def _regions(code: list[Line], is_whole: Sequence[bool]) -> list[Region]:
+    cuts = sorted({0, len(code), *_Cutter(code, np.array(is_whole)).cuts(0, len(code))})
+    return [code[start:end] for start, end in itertools.pairwise(cuts)]
+
+
+def split(code: Sequence[Instruction], inputs: Sequence[Aval], outputs: Collection[int]) -> list[Region] | None:
     """The code as regions to run in turn, or None if it is best left whole."""
-    whole = sum(_cost(instruction.kernel) for instruction in code)
-    if whole < MIN_SAVING:
+    if sum(_cost(instruction.kernel) for instruction in code) < MIN_SAVING:
         return None
-    ordered = _weight_by_weight(list(map(line_of, code)))
-    cuts = sorted({0, len(code), *_Cutter(ordered, _rolled_spans(code, inputs)).cuts(0, len(code))})
-    regions = [ordered[start:end] for start, end in itertools.pairwise(cuts)]
-    return with_own_views(with_handovers(regions), outputs) if _saving(regions, whole) >= MIN_SAVING else None
+    lines, rolled = _weight_by_weight(list(map(line_of, code))), _rolled_slots(code, inputs)
+    regions = _regions(lines, [line.results[0] in rolled for line in lines])
+    if _saving(regions, lambda line: not _is_of_weight(line)) < MIN_SAVING_OF_LAYERS:
+        regions = _regions(lines, [not _is_of_weight(line) for line in lines])
+        if _saving(regions, _is_of_weight) < MIN_SAVING:
+            return None
+    return with_own_views(with_handovers(regions), outputs)
 
 
 PASS = Pass("regions", split=split)
