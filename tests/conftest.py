@@ -16,12 +16,22 @@ def optimized(monkeypatch):
     monkeypatch.delenv("XLA_FLAGS")
 
 
+@pytest.fixture
+def compiling():
+    """Graphs get their programs without having to earn them."""
+    import torchlike
+
+    torchlike.set_executor("compile")
+
+
 @pytest.fixture(autouse=True)
-def _all_passes():
-    """No test leaves a pass switched off for the next."""
+def _usual_engine():
+    """No test leaves a pass switched off, or an executor chosen, for the next."""
     from torchlike._engine.passes import pipeline
+    from torchlike._engine.policy import executors
 
     yield
+    executors.set_executor("auto")
     pipeline.active[:] = pipeline.PASSES
 
 

@@ -10,6 +10,7 @@ import pytest
 import torch as pytorch
 
 import torchlike
+from torchlike._engine.policy import executors
 from torchlike._engine.run import execute
 from torchlike._tensor.tensor import alias
 
@@ -107,7 +108,14 @@ def both_raise(case, phrase=""):
 @contextlib.contextmanager
 def compiled():
     """Run even the smallest graphs through XLA."""
-    with mock.patch.object(execute, "HOST_ELEMENTS", -1):
+    with mock.patch.object(execute, "HOST_ELEMENTS", -1), mock.patch.object(executors.setting, "executor", "compile"):
+        yield
+
+
+@contextlib.contextmanager
+def interpreted():
+    """Run even the graphs that have earned a program without one."""
+    with mock.patch.object(executors.setting, "executor", "interpret"):
         yield
 
 
@@ -127,7 +135,7 @@ def _tensors(value):
 
 
 def check_op(case, *arrays, grad=True, tol=None):
-    """`case(torch, *tensors)` agrees with PyTorch on host data, and compiled, with the gradients of float inputs."""
+    """`case(torch, *tensors)` agrees with PyTorch on host data, interpreted and compiled, with the gradients of float inputs."""
 
     def on_host(torch):
         return case(torch, *[torch.tensor(array) for array in arrays])
@@ -143,8 +151,10 @@ def check_op(case, *arrays, grad=True, tol=None):
         return {"values": result, "gradients": [leaf.grad for leaf in leaves]}
 
     agree(on_host, tol=tol)
-    with compiled():
-        agree(with_gradients, tol=tol)
+    want = observe(pytorch, with_gradients)
+    for executor in (interpreted, compiled):
+        with executor():
+            assert_same(want, observe(torchlike, with_gradients), tol, executor.__name__)
 
 
 def layer(forward, library=torchlike, **members):

@@ -33,7 +33,10 @@ LEVELS = {
 STATEFUL = 4
 # Within a package, from the bottom up. A name that is not listed is at the top, beside the others that are not.
 SUB_LAYERS = {
-    "_engine": ["location", "settings", "stats", "system", "ir", "policy", "passes", "compile", "run", "record"],
+    "_engine": [
+        *("location", "settings", "stats", "system"),
+        *("ir", "interpret", "policy", "passes", "compile", "run", "record"),
+    ],
     "_ops": ["core"],
 }
 FILES = sorted(ROOT.rglob("*.py"))

@@ -24,6 +24,7 @@ from .._engine.location import PACKAGE_FOLDER, cited, is_own
 IMPORTING, OTHER = "importing", "other Python"
 _MEANINGS = {
     stats.RUNNING: "starting programs, and waiting for their results",
+    stats.INTERPRETING: "graphs that have not earned one, in NumPy",
     stats.COMPILING: "tracing, and XLA's compiler",
     stats.LOADING: "from the disk cache",
     stats.RECORDING: "torchlike's Python: ops, backward and optimizers",

@@ -1,5 +1,6 @@
 """Counts of the work done in this process, and the names that a profile gives to its parts."""
 
+import inspect
 from collections.abc import Callable
 from types import CodeType
 from typing import Any, TypeVar
@@ -7,7 +8,7 @@ from typing import Any, TypeVar
 F = TypeVar("F", bound=Callable[..., Any])
 
 RECORDING, COMPILING, LOADING, RUNNING = "recording", "compiling", "loading programs", "running"
-READING, DATA = "reading", "data work"
+READING, DATA, INTERPRETING = "reading", "data work", "running without a compile"
 
 _counts = {"compiles": 0, "executions": 0}
 # Each is called with the name of a count that has just gone up.
@@ -34,7 +35,7 @@ def activity(name: str) -> Callable[[F], F]:
     """Mark a function, so that a profile can tell from the call stack what is going on. Calls cost no more for it."""
 
     def mark(function: F) -> F:
-        ACTIVITIES[function.__code__] = name
+        ACTIVITIES[inspect.unwrap(function).__code__] = name
         return function
 
     return mark

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._engine.ir.derivative import Mask, derivative, is_float
+from .._engine.ir.derivative import Mask, derivative_to_record, is_float
 from .._engine.ir.kernel import Kernel
 from .._engine.ir.value import Value
 from .._engine.location import Line, user_line
@@ -19,7 +19,7 @@ from .._engine.stats import DATA, activity
 from .._engine.system.target import chosen
 from .._ops.core import dtypes
 from .._ops.core.define import ARRAY, ARRAYS, SCALAR, STATIC, Op
-from .._ops.core.plan import NumberSlot, Plan, SlotList, TensorSlot
+from .._ops.core.plan import Errors, NumberSlot, Plan, SlotList, TensorSlot
 from .autocast import chosen_op
 from .cuts import carried, dead_terms, merged
 from .device import CPU, device
@@ -225,7 +225,7 @@ class _Tracked:
         is_complex = any(aval.dtype.kind == "c" for aval in (*kernel.inputs, *kernel.outputs))
         if inexact and is_complex and not op.complex_gradients:
             raise NotImplementedError(f"{kernel.name}: torchlike has no autograd for complex tensors in this op")
-        self.rule = derivative(kernel, mask, op.residuals) if inexact else None
+        self.rule = derivative_to_record(kernel, mask, op.residuals) if inexact else None
         if self.rule is not None:
             self.node_type = node_type_of(plan, kernel)
             self._guarded = [at for at in self.rule.needs if plan.guarded[at]]
@@ -275,9 +275,10 @@ def _check(plan: Plan, tensors: list[Tensor], values: list[Value], numbers: list
         current.tape.check(kernel, [values[at] for at in plan.checked], numbers, verdict)
 
 
-def _verdict(errors: list[tuple[type[Exception], str]], line: Line, results: Sequence[np.ndarray]) -> Exception | None:
-    for (kind, message), holds, offender in zip(errors, results[::2], results[1::2], strict=True):
+def _verdict(errors: Callable[[], Errors], line: Line, results: Sequence[np.ndarray]) -> Exception | None:
+    for at, holds in enumerate(results[::2]):
         if not holds:
+            (kind, message), offender = errors()[at], results[2 * at + 1]
             return kind(
                 f"{message.format(offender.item())}\nThe op was called at {line}. Its operand was computed on the "
                 "device, so this shows only now. All writes to tensors since that call have been undone."

@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
-import math
 import threading
+from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,9 +14,11 @@ from ..ir.graph import Graph
 from ..ir.kernel import Kernel
 from ..ir.value import Value
 from ..passes.interface import Plan
+from ..passes.padding.cover import name_and_sizes
 from ..passes.pipeline import active, lowering_passes
 from ..passes.sharding import Placement, layouts_of
 from ..policy import programs as policy
+from ..policy.executors import Costs
 from ..policy.histories import name_of
 from ..settings import jax_settings
 from ..stats import count
@@ -27,21 +29,30 @@ MAX_STRUCTURES = 512
 MAX_VARIANTS = 64
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     """One structure's name in the policy, its passes' plans, and its programs by their outputs, dead inputs and target.
 
     `failed` names the passes whose plans have been told to give up.
     """
 
+    structure: tuple[Any, ...]
     name: str
     plans: dict[str, Plan | None] = field(default_factory=dict)
     failed: set[str] = field(default_factory=set)
     variants: dict[Any, Program] = field(default_factory=dict)
-    last_run: float = -math.inf
+    costs: Costs | None = None
+    _family: str = ""
+
+    def family(self, graph: Graph) -> str:
+        """The name that it shares with the structures that differ only in their sizes."""
+        self._family = self._family or name_and_sizes(graph.structure)[0]
+        return self._family
 
 
-_programs: dict[tuple[Any, ...], Entry] = {}
+_entries: dict[tuple[Any, ...], Entry] = {}
+_with_programs: OrderedDict[Entry, None] = OrderedDict()
+_without_programs: OrderedDict[Entry, None] = OrderedDict()
 _runs = itertools.count()
 _lock = threading.Lock()
 # Threads that run the same loop wait for one compile.
@@ -62,15 +73,28 @@ def _with_outputs(graph: Graph, slots: tuple[int, ...]) -> Graph:
     return wider
 
 
+def known_entry(graph: Graph) -> Entry | None:
+    """What is known about the graph's structure, if anything."""
+    return _entries.get(graph.structure)
+
+
 def entry_for(graph: Graph) -> Entry:
-    """What is known about the graph's structure."""
+    """What is known about the graph's structure, which may be no more than its name."""
     with _lock:
-        entry = _programs.get(graph.structure)
+        entry = _entries.get(graph.structure)
         if entry is None:
-            if len(_programs) >= MAX_STRUCTURES:
-                del _programs[min(_programs.items(), key=lambda item: item[1].last_run)[0]]
-            entry = _programs[graph.structure] = Entry(name_of(graph))
+            entry = _entries[graph.structure] = Entry(graph.structure, name_of(graph))
+            _keep(entry, _without_programs)
     return entry
+
+
+def _keep(entry: Entry, queue: OrderedDict[Entry, None]) -> None:
+    """Put the entry last in a queue, and forget the first if that is full. New graphs thus push out no program."""
+    _without_programs.pop(entry, None)
+    queue[entry] = None
+    queue.move_to_end(entry)
+    if len(queue) > MAX_STRUCTURES:
+        _entries.pop(queue.popitem(last=False)[0].structure, None)
 
 
 def _why_not_padded(entry: Entry) -> str:
@@ -85,7 +109,7 @@ def _note_miss(graph: Graph, entry: Entry, run: int) -> None:
 
 def program_for(graph: Graph, entry: Entry, placement: Placement | None = None) -> Program | None:
     """A program that computes the graph's outputs, compiled now if need be. None if it would not be used again."""
-    entry.last_run = run = next(_runs)
+    run = next(_runs)
     if placement is None:
         form = policy.choose(entry.name, graph)
     else:
@@ -93,6 +117,8 @@ def program_for(graph: Graph, entry: Entry, placement: Placement | None = None) 
     if form is None:
         _note_miss(graph, entry, run)
         return None
+    with _lock:
+        _keep(entry, _with_programs)
     placement = placement and placement._replace(layouts=form.layouts)
     kind = form.outputs, placement, lowering_passes()
     program = entry.variants.get(key := (kind, graph.dead))

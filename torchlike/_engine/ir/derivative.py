@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,13 +12,16 @@ import jax.numpy as jnp
 from jax.interpreters import partial_eval
 
 from ..stats import COMPILING, activity
-from .facts import fact_about
+from .facts import exact_fact, general_fact
 from .forms import Pullback
-from .kernel import Kernel
+from .kernel import ByHand, Kernel
 from .recipe import UNKNOWN, Recipe
 from .value import Aval
 
 Mask = tuple[bool, ...]
+
+# An op with fewer elements in its operands is recorded without residuals, even if it asks for them.
+MIN_RESIDUAL_ELEMENTS = 1 << 19
 
 
 def is_float(aval: Aval) -> bool:
@@ -53,6 +58,11 @@ def _spread(items: Sequence[Any], mask: Sequence[bool], avals: Sequence[Aval]) -
     return [next(remaining) if chosen else _zeros(aval) for aval, chosen in zip(avals, mask, strict=True)]
 
 
+def _by_hand(pullback: Callable[..., Any], mask: Mask, present: Mask, *arguments: Any) -> list[Any]:
+    given = iter(arguments)
+    return _chosen(pullback(*[next(given) if exists else None for exists in present], *given), mask)
+
+
 class Derivative:
     """The gradient of one kernel with respect to the inputs that `mask` marks as trainable.
 
@@ -62,7 +72,7 @@ class Derivative:
 
     Without residuals the pullback starts again from the inputs. For a product or a convolution that repeats
     nothing, and for a pointwise op XLA merges it with the forward pass. A kernel for which neither holds, such as a
-    scan, must ask for residuals.
+    scan, must ask for residuals. If it has but is too small to get them, it `could_reuse` its forward pass.
     """
 
     def __init__(self, kernel: Kernel, mask: Mask, residuals: bool) -> None:
@@ -71,14 +81,27 @@ class Derivative:
         self.floats = tuple(is_float(aval) for aval in kernel.outputs)
         self._pullbacks: dict[tuple[Mask, bool], Kernel] = {}
         self._from_all_inputs: dict[Mask, Kernel] = {}
-        self._recipe = recipe = Recipe("forward", _forward_again, kernel.recipe, mask, residuals)
-        self.forward = kernel
+        self._recipe = recipe = Recipe("forward", _forward_again, kernel.recipe, mask, residuals, exact=residuals)
+        self.forward, self.could_reuse = kernel, False
         if residuals:
             self.forward = Kernel(kernel.name, self._with_residuals, kernel.inputs, kernel.numbers, (), recipe=recipe)
             self.forward.attributes, self.forward.origin = kernel.attributes, kernel.origin
             self.forward.batch_axis, self.forward.describe = kernel.batch_axis, kernel.describe
-        self._needed, self.needed_numbers, self.forward.outputs = fact_about(recipe, self._analysed)
+        self._needed: Sequence[bool]
+        if kernel.by_hand is not None:
+            self._needed, self.needed_numbers = [False] * len(mask), (True,) * len(kernel.numbers)
+        elif used := general_fact(recipe, "needs", lambda symbolic: derivative(symbolic, mask)._used()):
+            self._needed, self.needed_numbers = used
+        else:
+            self._needed, self.needed_numbers, self.forward.outputs = exact_fact(recipe, "needs", self._analysed)
         self.needs = tuple(index for index, needed in enumerate(self._needed) if needed)
+
+    def _used(self) -> tuple[Sequence[bool], Mask]:
+        return self._needed, self.needed_numbers
+
+    def reusing(self) -> Derivative:
+        """The same derivative with residuals."""
+        return derivative(self.kernel, self.mask, True)
 
     def _analysed(self) -> tuple[list[bool], Mask, tuple[Aval, ...]]:
         """Which inputs and which numbers the pullback uses, and the types of what `forward` returns."""
@@ -155,10 +178,16 @@ class Derivative:
 
     def _build_from_inputs(self, present: Mask, recipe: Recipe) -> Kernel:
         def pullback(saved: Sequence[Any], cotangents: Sequence[Any], numbers: Sequence[Any]) -> Any:
-            inputs = _spread(saved, self._needed, self.kernel.inputs)
-            return self._whole_pullback(present).call(*inputs, *cotangents, *numbers)
+            whole = self._whole_pullback(present)
+            # `needs` may come from the plain form, and zeros for an input that this lowering reads would go unseen.
+            if self._recipe.is_general and any(map(operator.gt, arguments_used(whole), self._needed)):
+                raise AssertionError(f"the gradient of {self.kernel} needs more inputs than that of its plain form")
+            return whole.call(*_spread(saved, self._needed, self.kernel.inputs), *cotangents, *numbers)
 
-        return self._pullback_kernel(pullback, _chosen(self.kernel.inputs, self._needed), present, recipe)
+        made = self._pullback_kernel(pullback, _chosen(self.kernel.inputs, self._needed), present, recipe)
+        if (by_hand := self.kernel.by_hand) is not None and by_hand.pullback is not None:
+            made.by_hand = ByHand(functools.partial(_by_hand, by_hand.pullback, self.mask, present))
+        return made
 
     def pullback(self, present: Mask, residuals: bool) -> Kernel:
         """The pullback for the outputs that have a cotangent. Only the form without residuals can be differentiated."""
@@ -174,7 +203,16 @@ class Derivative:
 
 def derivative(kernel: Kernel, mask: Mask, residuals: bool = False) -> Derivative:
     """The cached `Derivative` of a kernel under a trainable mask."""
-    return kernel.derivatives.get(mask) or kernel.derivatives.setdefault(mask, Derivative(kernel, mask, residuals))
+    key = (mask, True) if residuals else mask
+    return kernel.derivatives.get(key) or kernel.derivatives.setdefault(key, Derivative(kernel, mask, residuals))
+
+
+def derivative_to_record(kernel: Kernel, mask: Mask, asks_for_residuals: bool) -> Derivative:
+    """The one for an op. What a small op keeps must follow from no trace at its own sizes, so it keeps its inputs."""
+    is_small = sum(aval.size for aval in kernel.inputs) < MIN_RESIDUAL_ELEMENTS
+    found = derivative(kernel, mask, asks_for_residuals and not is_small)
+    found.could_reuse = asks_for_residuals and is_small
+    return found
 
 
 def _forward_again(recipe: Recipe, mask: Mask, residuals: bool) -> Kernel:

@@ -1,20 +1,126 @@
-"""What tracing a kernel would tell, such as the types of its results, from the disk where it has been traced before.
+"""What tracing a kernel would tell, such as the types of its results, learnt once for a whole family of sizes.
 
-A fact comes only from a trace at the very same sizes. With symbolic ones an op may be lowered in another way, and keep
-other values for backward.
+The kernel is made again in its plain form, with `Hinted` sizes. What that trace tells is kept, in memory and on disk,
+with its guards, and serves every size that passes them. Any trace whose guards hold has taken the same branches, so the
+answer does not depend on which sizes came first.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TypeVar
+import functools
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
+from ..stats import COMPILING, activity
 from ..system import disk
+from ..system.target import PLAIN
 from .recipe import Recipe
+from .symbols import FUNCTIONS, Hinted, formula_of
+from .value import Aval, aval_of
 
 T = TypeVar("T")
 
+# An op that pins a size has a variant for each value of it.
+MAX_VARIANTS = 24
+_MAX_SCOPES = 256
 
-def fact_about(recipe: Recipe, work_out: Callable[[], T]) -> T:
-    """What `work_out()` gives for the kernel of this recipe."""
-    return disk.remembered(recipe.key, work_out)
+
+@functools.lru_cache(4096)
+def function_of_sizes(expression: str, count: int) -> Callable[..., Any]:
+    """An expression in the variables of `Hinted`, as a function of so many sizes."""
+    return eval(f"lambda {', '.join(f's{at}' for at in range(count))}: {expression}", dict(FUNCTIONS))
+
+
+def shape_text(shape: Sequence[Any]) -> str:
+    """A shape as a Python expression."""
+    return f"({''.join(f'{formula_of(size)}, ' for size in shape)})"
+
+
+class Types(NamedTuple):
+    """Some `Aval`s, with their shapes as an expression."""
+
+    shapes: str
+    dtypes: tuple[np.dtype, ...]
+
+    @staticmethod
+    def of(avals: Sequence[Aval]) -> Types:
+        """The types, whose sizes may be symbolic."""
+        return Types(f"[{', '.join(shape_text(aval.shape) for aval in avals)}]", tuple(aval.dtype for aval in avals))
+
+    def at(self, sizes: Sequence[int]) -> tuple[Aval, ...]:
+        """The types at these sizes."""
+        return tuple(map(aval_of, function_of_sizes(self.shapes, len(sizes))(*sizes), self.dtypes))
+
+
+class _Variant(NamedTuple):
+    """A fact and where it holds. It is None if the kernel cannot be traced there with symbolic sizes."""
+
+    condition: str
+    fact: Any
+
+    def holds(self, sizes: Sequence[int]) -> bool:
+        return bool(function_of_sizes(self.condition, len(sizes))(*sizes))
+
+
+_variants: dict[tuple[str, str], list[_Variant]] = {}
+# The last scope of each family of ops, and the kernels made in it. A pullback reuses its forward pass's trace there.
+_scopes: OrderedDict[str | None, tuple[Hinted, list[Any]]] = OrderedDict()
+
+
+def _condition(scope: Hinted) -> str:
+    return " and ".join(scope.guards) or "True"
+
+
+def _traced(recipe: Recipe, work_out: Callable[[Any], Any], scope: Hinted, made: list[Any]) -> _Variant:
+    try:
+        with scope.pinning():
+            made.append(kernel := recipe.resized(scope.sizes, PLAIN).make())
+            fact = work_out(kernel)
+    except Exception:
+        # Whether the op needs real sizes or the call is wrong, a trace with real ones will tell.
+        fact = None
+    return _Variant(_condition(scope), fact)
+
+
+@activity(COMPILING)
+def _learnt(recipe: Recipe, work_out: Callable[[Any], Any]) -> _Variant:
+    sizes, family = recipe.sizes, recipe.root.family
+    scope, made = _scopes.pop(family, (None, []))
+    variant = None
+    if scope is not None and len(scope.sizes) == len(sizes) and _Variant(_condition(scope), None).holds(sizes):
+        variant = _traced(recipe, work_out, scope, made)
+    if scope is None or variant is None or not variant.holds(sizes):
+        scope, made = Hinted(sizes), []
+        variant = _traced(recipe, work_out, scope, made)
+    _scopes[family] = scope, made
+    if len(_scopes) > _MAX_SCOPES:
+        _scopes.popitem(last=False)
+    return variant
+
+
+def general_fact(recipe: Recipe, topic: str, work_out: Callable[[Any], T]) -> T | None:
+    """What `work_out(kernel)` gives for this recipe's kernel with symbolic sizes, or None if that cannot be traced.
+
+    It must pickle, and give sizes as formulas.
+    """
+    if not recipe.is_general:
+        return None
+    assert recipe.family is not None
+    variants = _variants.get(key := (recipe.family, topic))
+    if variants is None:
+        variants = _variants[key] = disk.load(disk.traced_name(key)) or []
+    for variant in variants:
+        if variant.holds(recipe.sizes):
+            return variant.fact
+    variant = _learnt(recipe, work_out)
+    _variants[key] = variants = [variant, *variants][:MAX_VARIANTS]
+    disk.store(disk.traced_name(key), variants)
+    return variant.fact
+
+
+def exact_fact(recipe: Recipe, topic: str, work_out: Callable[[], T]) -> T:
+    """What `work_out()` gives for this recipe's kernel at its own sizes, from the disk if it is there."""
+    return disk.remembered(recipe.key and (recipe.key, topic), work_out)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -24,6 +24,16 @@ Function = Callable[..., Sequence[Any]]
 NUMBER_AVALS = {float: aval_of((), np.dtype("float64")), int: aval_of((), np.dtype("int64"))}
 
 
+class ByHand(NamedTuple):
+    """The NumPy form of a linear kernel that only moves data, which is never traced for the interpreter.
+
+    `pullback(*cotangents, *numbers)` gives a gradient for each input. A cotangent that does not exist is None.
+    """
+
+    run: Function
+    pullback: Function | None = None
+
+
 def abstract(avals: Sequence[Aval]) -> list[jax.ShapeDtypeStruct]:
     """The same shapes and dtypes in the form that JAX traces with."""
     return [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in avals]
@@ -41,8 +51,9 @@ class Kernel:
     """
 
     __slots__ = (
-        "__weakref__", "_alone", "_call", "attributes", "batch_axis", "derivatives", "describe", "form", "function",
-        "host", "inputs", "last_resort", "memo", "name", "numbers", "origin", "outputs", "recipe",
+        "__weakref__", "_alone", "_call", "attributes", "batch_axis", "by_hand", "derivatives", "describe", "form",
+        "function", "host", "host_form", "inputs", "last_resort", "memo", "name", "numbers", "origin", "outputs",
+        "recipe",
     )  # fmt: skip
 
     def __init__(
@@ -64,8 +75,10 @@ class Kernel:
         self.inputs = tuple(inputs)
         self.numbers = tuple(numbers)
         self.host = host
-        # `host` for a heavy kernel, where its result was deferred and a forked process reads it.
+        # `host` for a heavy kernel, which the interpreter takes if the jaxpr has no NumPy form.
         self.last_resort: Function | None = None
+        self.by_hand: ByHand | None = None
+        self.host_form: Any = None
         self.recipe = recipe
         self.form = form
         # For a profile: a sentence on the lowering that the op chose, if it matters at this size.

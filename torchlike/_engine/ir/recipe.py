@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,11 +13,12 @@ from typing import Any
 import numpy as np
 from jax.export import is_symbolic_dim
 
-from ..system.target import targeting
+from ..system.target import PLAIN, targeting
 from .value import Aval, aval_of
 
 # The types whose `repr` says all about them. The layers above add theirs.
 PLAIN_TYPES: set[type] = {bool, int, float, complex, str, type, type(None)}
+_INTEGERS = frozenset({int})
 
 
 class _NoDescription(Exception):
@@ -35,9 +37,13 @@ def _is_size(part: Any) -> bool:
     return part > 1 if type(part) is int else is_symbolic_dim(part)
 
 
+# NumPy takes microseconds to spell one.
+_name_of = functools.cache(operator.attrgetter("name"))
+
+
 def _described(part: Any, sizes: list[Any], sized: bool = False) -> str:
     if type(part) is Aval:
-        return f"{part.dtype.name}{_described(part.shape, sizes, True)}"
+        return f"{_name_of(part.dtype)}{_described(part.shape, sizes, True)}"
     if type(part) is Sized:
         return _described(part.value, sizes, True)
     if isinstance(part, (tuple, list)):
@@ -57,15 +63,15 @@ def _each(function: Callable[[Any], Any], items: Any) -> Any:
     return getattr(items, "_make", type(items))([function(item) for item in items])
 
 
-def _filled(part: Any, sizes: Iterator[Any], sized: bool = False) -> Any:
+def _filled(part: Any, sizes: Iterator[Any], target: str | None, sized: bool = False) -> Any:
     if type(part) is Aval:
-        return aval_of(_filled(part.shape, sizes, True), part.dtype)
+        return aval_of(_filled(part.shape, sizes, target, True), part.dtype)
     if type(part) is Sized:
-        return Sized(_filled(part.value, sizes, True))
+        return Sized(_filled(part.value, sizes, target, True))
     if isinstance(part, (tuple, list)):
-        return _each(lambda item: _filled(item, sizes, sized), part)
+        return _each(lambda item: _filled(item, sizes, target, sized), part)
     if type(part) is Recipe:
-        return Recipe(part.label, part.build, *_filled(part.arguments, sizes), target=part.target)
+        return Recipe(part.label, part.build, *_filled(part.arguments, sizes, target), target=target or part.target)
     return next(sizes) if sized and _is_size(part) else part
 
 
@@ -84,19 +90,39 @@ class Recipe:
 
     `target` is the kind of device that the kernel is traced for, by default that of such an argument. With None, the
     kernel makes no choice by device.
+
+    It `is_general` if a trace of its plain form with symbolic sizes can stand for its own. An `exact` one's cannot,
+    since its results depend on how the op is lowered.
     """
 
     def __init__(
-        self, label: str | None, build: Callable[..., Any], *arguments: Any, target: str | None = None
+        self,
+        label: str | None,
+        build: Callable[..., Any],
+        *arguments: Any,
+        target: str | None = None,
+        exact: bool = False,
     ) -> None:
         self.label, self.build, self.arguments = label, build, arguments
-        self.target: str | None = target or next((x.target for x in arguments if type(x) is Recipe), None)
+        self._inner: Recipe | None = next((x for x in arguments if type(x) is Recipe), None)
+        self.target: str | None = target or (self._inner and self._inner.target)
         sizes: list[Any] = []
         try:
             self.family = label and f"{label}{_described(arguments, sizes)}{self.target or ''}"
         except _NoDescription:
             self.family = None
         self.sizes = tuple(sizes)
+        self.is_general: bool = (
+            self.family is not None
+            and not exact
+            and self.target != PLAIN
+            and (self._inner.is_general if self._inner else _INTEGERS.issuperset(map(type, sizes)))
+        )
+
+    @property
+    def root(self) -> Recipe:
+        """The recipe of the op that this one's kernel is derived from."""
+        return self if self._inner is None else self._inner.root
 
     @functools.cached_property
     def key(self) -> str | None:
@@ -105,9 +131,9 @@ class Recipe:
             return None
         return f"{self.family}{self.sizes}"
 
-    def resized(self, sizes: Sequence[Any]) -> Recipe:
-        """The same recipe with other sizes, which may be symbolic."""
-        return _filled(self, iter(sizes))
+    def resized(self, sizes: Sequence[Any], target: str | None = None) -> Recipe:
+        """The same recipe with other sizes, which may be symbolic, and perhaps for another target."""
+        return _filled(self, iter(sizes), target)
 
     def make(self) -> Any:
         """The kernel. Recipes that are alike share one, so that it is traced once."""

@@ -44,9 +44,13 @@ class Pass:
     plan: once for each structure. What it returns is bound to the graph of each run.
     nested: on the steps of a body that is traced, as under `as_pure`, given the cells that it returns.
     lower: on the instructions of a program or of a body, when they are compiled. The results keep their slots.
+
+    A graph is compiled from its first run on if a pass that `saves_memory` has a plan for it. Such a pass is left out
+    while NaNs are watched for, since it skips values.
     """
 
     name: str
     plan: Callable[[Graph], Plan | None] | None = None
     nested: Callable[[Sequence[Step], Sequence[Cell]], Sequence[Step] | None] | None = None
     lower: Callable[[Sequence[Any], Target], Sequence[Any]] | None = None
+    saves_memory: bool = False

@@ -7,12 +7,12 @@ from typing import Any
 
 from ..ir.graph import Instruction, Step
 from ..ir.value import Cell
-from . import loop_rolling, sharding
+from . import loop_rolling, residuals, sharding
 from .interface import Target
 from .padding import history
 from .tiled_loss import rewrite as tiled_loss
 
-PASSES = (tiled_loss.PASS, history.PASS, sharding.PASS, loop_rolling.PASS)
+PASSES = (tiled_loss.PASS, residuals.PASS, history.PASS, sharding.PASS, loop_rolling.PASS)
 
 # Those that are switched on. It is edited in place.
 active = list(PASSES)

@@ -1,4 +1,4 @@
-"""Running a graph: as a compiled program, or in NumPy when it is too small to be worth one."""
+"""Running a graph: as a compiled program, or a kernel at a time while it has not earned one."""
 
 from __future__ import annotations
 
@@ -11,17 +11,20 @@ import jax
 import numpy as np
 
 from .. import stats
-from ..compile.cache import Entry, entry_for, program_for
+from ..compile.cache import Entry, entry_for, known_entry, program_for
 from ..compile.program import Program
+from ..interpret.scripts import host_form
 from ..ir.graph import Graph, Step
 from ..ir.value import Cell
 from ..passes.interface import Pass, Plan
 from ..passes.padding.stored import Padded, unpadded
 from ..passes.pipeline import active
 from ..passes.sharding import is_scattered, note_made, placement_of
+from ..policy import executors
 from ..policy import programs as policy
+from ..policy.executors import Verdict
 from ..settings import jax_settings
-from ..stats import DATA, RUNNING, activity, count
+from ..stats import RUNNING, activity, count
 from ..system import heap, memory
 from . import stepwise
 from .lockstep import fetch
@@ -84,27 +87,15 @@ def _suits_host(graph: Graph) -> bool:
     return True
 
 
-@activity(DATA)
-def _compute_on_host(graph: Graph) -> Callable[[], None]:
-    values = {cell: contents(cell) for cell in graph.inputs}
-    for kernel, sources, numbers, results in graph.steps:
-        function = kernel.host or kernel.last_resort
-        assert function is not None
-        arrays = function(*[values[cell] for cell in sources], *numbers)
-        values.update(zip(results, arrays, strict=True))
-
-    def commit() -> None:
-        for cell in graph.outputs.values():
-            # A copy, because a view of an input would stop that input from being donated.
-            cell.data = np.array(values[cell], cell.aval.dtype, order="C")
-
-    return commit
+def _needing_jax(steps: Sequence[Step]) -> str | None:
+    """The name of a kernel that NumPy cannot do."""
+    return next((kernel.name for kernel, *_ in steps if host_form(kernel).obstacle), None)
 
 
 def computed_after_fork(steps: Sequence[Step]) -> bool:
     """In a forked process, which can run no program, fill what is held of these steps' results in NumPy, if it can."""
-    if is_possible := _forked and all(kernel.host or kernel.last_resort for kernel, *_ in steps):
-        _compute_on_host(Graph(steps, (), None))()
+    if is_possible := _forked and not _needing_jax(steps):
+        stepwise.interpret(Graph(steps, (), None), contents)()
     return is_possible
 
 
@@ -146,16 +137,23 @@ def prepare(graph: Graph, on_host: bool = False, exact: bool = False) -> Callabl
 
     With `exact`, each kernel runs, for the sake of whoever watches for NaN.
     """
-    if _forked and (names := [kernel.name for kernel, *_ in graph.steps if kernel.host is None]):
+    if _forked and (name := _needing_jax(graph.steps)):
         raise RuntimeError(
-            f"{names[0]}() needs JAX, which cannot run in a forked DataLoader worker or other forked process. "
+            f"{name}() needs JAX, which cannot run in a forked DataLoader worker or other forked process. "
             "Move it out of the dataset, pass num_workers=0, or start the process with 'spawn'."
         )
     if on_host or _forked or _suits_host(graph):
-        return _compute_on_host(graph)
+        return stepwise.interpret(graph, contents)
+    passes = [one for one in active if not (exact and one.saves_memory)]
+    verdict, entry = _verdict(graph, passes)
     if stats.listeners:
         _describe(graph)
-    final, program, finishes = _rewritten(graph, [one for one in active if not (exact and one.nested)])
+    if verdict is Verdict.INTERPRETER:
+        return stepwise.interpret(graph, contents)
+    graph.must_pad = verdict is Verdict.PADDED_PROGRAM
+    if (found := _rewritten(graph, passes, entry)) is None:
+        return stepwise.interpret(graph, contents)
+    final, program, finishes = found
     run = _prepare_run(final, program)
 
     def commit() -> None:
@@ -164,6 +162,23 @@ def prepare(graph: Graph, on_host: bool = False, exact: bool = False) -> Callabl
             finish()
 
     return commit
+
+
+def _verdict(graph: Graph, passes: Sequence[Pass]) -> tuple[Verdict, Entry | None]:
+    """Which executor the graph has earned, and its structure's entry if that had to be found."""
+    if not executors.can_interpret() or placement_of(graph) is not None:
+        return Verdict.PROGRAM, None
+    entry = known_entry(graph)
+    costs = executors.costs_of(graph) if entry is None or entry.costs is None else entry.costs
+    if costs is None:
+        return Verdict.PROGRAM, entry
+    if executors.is_negligible(costs):
+        return Verdict.INTERPRETER, entry
+    entry = entry or entry_for(graph)
+    entry.costs = costs
+    if any(one.saves_memory and _plan_of(one, graph, entry) for one in passes):
+        return Verdict.PROGRAM, entry
+    return executors.appraise(entry.name, lambda: entry.family(graph), costs), entry
 
 
 def _plan_of(one: Pass, graph: Graph, entry: Entry) -> Plan | None:
@@ -184,16 +199,21 @@ def _describe(graph: Graph) -> None:
             stats.remark(f"`{kernel.name}` at {kernel.origin}", text)
 
 
-def _rewritten(graph: Graph, passes: Sequence[Pass]) -> tuple[Graph, Program | None, list[Callable[[], None]]]:
-    """The graph that the passes leave, its program, and what each has to do after the run, last pass first."""
-    entry = entry_for(graph)
+def _rewritten(
+    graph: Graph, passes: Sequence[Pass], entry: Entry | None = None
+) -> tuple[Graph, Program | None, list[Callable[[], None]]] | None:
+    """The graph that the passes leave, its program, and what each has to do after the run, last pass first.
+
+    It is None for a graph that had to be padded and was not.
+    """
+    entry = entry or entry_for(graph)
     for at, one in enumerate(passes):
         if (plan := _plan_of(one, graph, entry)) is None:
             continue
         try:
             if (rewritten := plan.bind(graph)) is not None:
-                final, program, finishes = _rewritten(rewritten.graph, passes[at + 1 :])
-                return final, program, [*finishes, rewritten.finish]
+                found = _rewritten(rewritten.graph, passes[at + 1 :])
+                return found and (found[0], found[1], [*found[2], rewritten.finish])
         except Exception as error:
             # A pass is only a shortcut, so no fault in it may fail a valid graph.
             if isinstance(error, Warning) or memory.is_exhaustion(error):
@@ -201,6 +221,8 @@ def _rewritten(graph: Graph, passes: Sequence[Pass]) -> tuple[Graph, Program | N
             plan.give_up(error)
             entry.failed.add(one.name)
             policy.give_up(one.name, entry.name)
+    if not graph.is_padded and graph.must_pad:
+        return None
     return graph, program_for(graph, entry, placement_of(graph)), []
 
 
@@ -212,9 +234,7 @@ def _prepare_run(graph: Graph, program: Program | None) -> Callable[[], None]:
     if program is None or program.placement is None:
         _upload(hosted)
     if program is None:
-        with jax_settings():
-            stepwise.compile_kernels(graph)
-        return lambda: stepwise.run_kernels(graph)
+        return stepwise.run_kernels(graph)
     arguments = program.arguments(graph)
     wait(MAX_IN_FLIGHT - 1)
     if program.bytes_needed >= memory.SMALL_RUN or memory.peak.is_reset:

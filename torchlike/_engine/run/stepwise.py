@@ -1,46 +1,93 @@
-"""Running a graph one kernel at a time, for loops whose graphs never repeat."""
+"""Running a graph one kernel at a time: each in NumPy where it can be, and otherwise as a small program of its own."""
 
 from __future__ import annotations
 
+import functools
 import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from ..compile.interruptible import compiled
+from ..compile.executables import executable
+from ..interpret.scripts import host_form
 from ..ir.graph import Graph
 from ..ir.kernel import Kernel
+from ..ir.value import Cell
 from ..settings import jax_settings
-from ..stats import COMPILING, RUNNING, activity, count
+from ..stats import COMPILING, INTERPRETING, RUNNING, activity, count
 
 _executables: weakref.WeakKeyDictionary[Kernel, Any] = weakref.WeakKeyDictionary()
 
 
 @activity(COMPILING)
-def compile_kernels(graph: Graph) -> None:
-    """Compile each of the graph's kernels that has never run alone."""
-    for kernel, *_ in graph.steps:
-        if kernel not in _executables:
-            _executables[kernel] = compiled(kernel.alone.lower(*kernel.abstract_arguments()))
-            count("compiles")
+def _compiled(kernel: Kernel) -> Any:
+    key = kernel.recipe.key and ("alone", kernel.recipe.key)
+    _executables[kernel] = found = executable(key, lambda: kernel.alone.lower(*kernel.abstract_arguments()))
+    count("compiles")
+    return found
 
 
 @activity(RUNNING)
-def run_kernels(graph: Graph) -> None:
-    """Fill the graph's output cells. Nothing is donated, and each value is dropped after its last use."""
-    values = {id(cell): cell.data for cell in graph.inputs}
-    last_use = {id(cell): at for at, step in enumerate(graph.steps) for cell in step[1]}
-    last_use.update({id(cell): -1 for cell in graph.outputs.values()})
-    for at, (kernel, sources, numbers, results) in enumerate(graph.steps):
-        scalars: list[Any] = [np.asarray(number, kind) for number, kind in zip(numbers, kernel.numbers, strict=True)]
-        with jax_settings():
-            arrays = _executables[kernel](*[values[id(cell)] for cell in sources], *scalars)
-        count("executions")
-        values.update({id(cell): array for cell, array in zip(results, arrays, strict=True) if id(cell) in last_use})
+def _alone(kernel: Kernel, *arguments: Any) -> Sequence[Any]:
+    arrays = len(kernel.inputs)
+    numbers: list[Any] = list(map(np.asarray, arguments[arrays:], kernel.numbers))
+    with jax_settings():
+        results = (_executables.get(kernel) or _compiled(kernel))(*arguments[:arrays], *numbers)
+    count("executions")
+    return results
+
+
+def _on_device(kernel: Kernel) -> Callable[..., Sequence[Any]]:
+    return functools.partial(_alone, kernel)
+
+
+def _on_host(kernel: Kernel) -> Callable[..., Sequence[Any]]:
+    form = kernel.host_form or host_form(kernel)
+    return form.function if not form.obstacle else lambda *given: list(map(np.asarray, _alone(kernel, *given)))
+
+
+def _evaluate(graph: Graph, values: dict[Cell, Any], function_of: Callable[[Kernel], Any]) -> list[Any]:
+    """The graph's outputs, from its inputs. Nothing is donated, and each value is dropped after its last use."""
+    last_use = {cell: step for step in graph.steps for cell in step[1]}
+    last_use.update(dict.fromkeys(graph.outputs.values()))  # type: ignore[arg-type]
+    for step in graph.steps:
+        kernel, sources, numbers, results = step
+        values.update(zip(results, function_of(kernel)(*map(values.__getitem__, sources), *numbers), strict=True))
         for cell in sources:
-            if last_use[id(cell)] == at:
-                values.pop(id(cell), None)
-    outputs = jax.block_until_ready([values[id(cell)] for cell in graph.outputs.values()])
-    for cell, array in zip(graph.outputs.values(), outputs, strict=True):
-        cell.data = array
+            if last_use[cell] is step:
+                values.pop(cell, None)
+    return [values[cell] for cell in graph.outputs.values()]
+
+
+def _own(array: Any) -> np.ndarray:
+    """A contiguous array that holds no more memory than its own, and none of a device's, which could not be donated."""
+    if type(array) is np.ndarray and array.flags.c_contiguous:
+        base = array.base
+        if base is None or (type(base) is np.ndarray and base.base is None and base.nbytes == array.nbytes):
+            return array
+    return np.array(array, order="C")
+
+
+def _filling(graph: Graph, arrays: Sequence[Any]) -> Callable[[], None]:
+    def commit() -> None:
+        for cell, array in zip(graph.outputs.values(), arrays, strict=True):
+            cell.data = array
+
+    return commit
+
+
+@activity(INTERPRETING)
+@np.errstate(all="ignore")
+def interpret(graph: Graph, contents: Callable[[Cell], np.ndarray]) -> Callable[[], None]:
+    """Compute the graph on the host. The returned function fills its output cells."""
+    values = {cell: cell.data if type(cell.data) is np.ndarray else contents(cell) for cell in graph.inputs}
+    return _filling(graph, list(map(_own, _evaluate(graph, values, _on_host))))
+
+
+@activity(RUNNING)
+def run_kernels(graph: Graph) -> Callable[[], None]:
+    """Compute the graph on the device. The returned function fills its output cells."""
+    values = {cell: cell.data for cell in graph.inputs}
+    return _filling(graph, jax.block_until_ready(_evaluate(graph, values, _on_device)))

@@ -10,6 +10,8 @@ import jax
 from . import heap
 
 TARGETS = ("cpu", "cuda", "tpu")
+# Code that is traced for the interpreter has none of the layouts and barriers that a compiler is given.
+PLAIN = "host"
 
 # Its value is this thread's target, or None for this machine's. JAX keeps apart what it traces under different values.
 chosen: Any = jax.make_user_context(None)
@@ -36,6 +38,6 @@ def targeting(name: str | None) -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext()
     if name == own_target():
         return chosen(None)
-    if name not in TARGETS:
+    if name not in (*TARGETS, PLAIN):
         raise ValueError(f"The target must be one of {', '.join(map(repr, TARGETS))}, not {name!r}")
     return chosen(name)

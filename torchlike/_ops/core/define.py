@@ -115,6 +115,8 @@ class Op:
         symbolic sizes for their integers, as it may in any shape. Other constants keep their values.
     form: gives what passes may match the op by (`_engine/ir/forms.py`), or None. It takes any constant or tensor's type
         by name. By default a pointwise op is `Pointwise`.
+    by_hand: for an op that only moves data, gives the type of its result and its NumPy form with no trace, or None. It
+        takes any constant or tensor's type by name.
     describe: gives `--profile` a sentence on how it ran, or None. It takes a dict of the constants and tensors' types.
     grad_name: the name of its `grad_fn`; by default `NameBackward0`.
     fields: the names of its results, when PyTorch returns a named tuple.
@@ -144,6 +146,7 @@ class Op:
     unsaved: tuple[str, ...] = ()
     sizes: tuple[str, ...] = ()
     form: Callable[..., Any] | None = None
+    by_hand: Callable[..., Any] | None = None
     describe: Callable[[dict[str, Any]], str | None] | None = None
     grad_name: str = ""
     fields: tuple[str, ...] = ()

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._engine.ir.facts import fact_about
+from ..._engine.ir.facts import Types, exact_fact, general_fact
 from ..._engine.ir.forms import Form, Pointwise
 from ..._engine.ir.kernel import Kernel
 from ..._engine.ir.recipe import PLAIN_TYPES, Recipe, Sized
@@ -29,6 +29,8 @@ from .xp import backend, xp
 # Python scans this many numbers sooner than NumPy starts a reduction.
 _FEW = 256
 _RAISE = dis.opmap["RAISE_VARARGS"]
+
+Errors = list[tuple[type[Exception], str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +94,7 @@ class Plan:
         self.kernels: dict[tuple[Aval, ...], Kernel] = {}
         # For the layer above: how each kernel is recorded under each trainable mask.
         self.tracked: dict[Any, Any] = {}
-        self._check_kernels: dict[tuple[Aval, ...], tuple[Kernel, list[tuple[type[Exception], str]]]] = {}
+        self._check_kernels: dict[tuple[Aval, ...], tuple[Kernel, Callable[[], Errors]]] = {}
         slots: list[tuple[str, int, Any]] = [
             (name, kind, slot)
             for name, kind, entry in zip(op.parameters, op.kinds, template, strict=True)
@@ -207,7 +209,7 @@ class Plan:
         kernel = Kernel(op.name, self._run, avals, self.number_types, (), host, recipe)
         kernel.batch_axis = op.batch_axis
         try:
-            kernel.outputs, self.returns_many = fact_about(recipe, lambda: (kernel.traced_outputs(), self.returns_many))
+            kernel.outputs, self.returns_many = self._results(kernel)
         except Exception as error:
             raise _without_frames(error) from None
         kernel.form, kernel.attributes = self._form(avals), self._attributes
@@ -215,6 +217,18 @@ class Plan:
         if (describe := op.describe) is not None:
             kernel.describe = lambda: describe(self._with_lists(self._described(avals)))
         return self.kernels.setdefault(avals, kernel)
+
+    def _results(self, kernel: Kernel) -> tuple[tuple[Aval, ...], bool]:
+        """The types of a new kernel's results, and whether the op returns a sequence."""
+        recipe, by_hand = kernel.recipe, self.op.by_hand
+        if by_hand is not None and recipe.is_general:
+            given = self._with_lists(self._described(kernel.inputs))
+            if made := by_hand(*[given[name] for name in _parameter_names(by_hand)]):
+                kernel.by_hand = made[1]
+                return (made[0],), False
+        if found := general_fact(recipe, "results", lambda x: (Types.of(x.outputs), x.function.__self__.returns_many)):
+            return found[0].at(recipe.sizes), found[1]
+        return exact_fact(recipe, "results", lambda: (kernel.traced_outputs(), self.returns_many))
 
     def _recipe(self, kind: str, make: Callable[[Plan, Any], Kernel], avals: tuple[Aval, ...]) -> Recipe:
         op, settings = self.op, self._settings
@@ -252,22 +266,29 @@ class Plan:
             if not np.all(condition.holds):
                 raise condition.error(condition.message.format(_on_numpy(_offender, condition).item()))
 
-    def check_kernel(self, avals: tuple[Aval, ...]) -> tuple[Kernel, list[tuple[type[Exception], str]]]:
+    def check_kernel(self, avals: tuple[Aval, ...]) -> tuple[Kernel, Callable[[], Errors]]:
         """A kernel of the checked inputs that returns a verdict and an offender per condition, and their errors."""
         if avals not in self._check_kernels:
-            errors: list[tuple[type[Exception], str]] = []
+            found: Errors = []
 
             def check(*given: Any) -> list[Any]:
                 inputs: list[Any] = [_Opaque(aval.shape, aval.dtype) for aval in avals]
                 for at, array in zip(self.checked, given, strict=False):
                     inputs[at] = array
                 conditions = self._conditions([*inputs, *given[len(self.checked) :]])
-                errors[:] = [(condition.error, condition.message) for condition in conditions]
+                found[:] = [(condition.error, condition.message) for condition in conditions]
                 return [x for condition in conditions for x in (xp.all(condition.holds), _offender(condition))]
 
             inputs = [avals[at] for at in self.checked]
             recipe = self._recipe(".check", lambda plan, avals: plan.check_kernel(avals)[0], avals)
-            kernel = Kernel(f"{self.op.name}_check", check, inputs, self.number_types, recipe=recipe)
+            kernel = Kernel(f"{self.op.name}_check", check, inputs, self.number_types, (), recipe=recipe)
+            kernel.outputs = general_fact(recipe, "results", lambda x: x.outputs) or kernel.traced_outputs()
+
+            def errors() -> Errors:
+                # Their messages hold the sizes, so only a trace with the real ones gives them.
+                kernel.trace()
+                return found
+
             self._check_kernels[avals] = kernel, errors
         return self._check_kernels[avals]
 

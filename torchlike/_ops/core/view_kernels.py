@@ -13,10 +13,11 @@ from jax import lax
 from jax.errors import InconclusiveDimensionOperation
 
 from ..._engine.ir.forms import Split, Strided
-from ..._engine.ir.kernel import Kernel
+from ..._engine.ir.kernel import ByHand, Kernel
 from ..._engine.ir.recipe import Recipe, Sized
 from ..._engine.ir.value import Aval, aval_of
 from ..._engine.passes.padding.symbols import surely_equal
+from .joins import parted
 from .strided import Layout, host_view, strided
 
 
@@ -160,10 +161,28 @@ def _routed_putter(root: Aval, route: _Route) -> Kernel:
 VIEW_LAYOUTS: dict[Kernel, Layout] = {}
 
 
+def _gathered(root: Aval, layout: Layout, gradient: np.ndarray, offset: int = 0, *_: int) -> list[np.ndarray]:
+    """The gradient of the storage, from that of a view of it."""
+    if layout.contiguous and layout.numel == root.size:
+        return [gradient.reshape(root.shape)]
+    result = np.zeros(root.shape, root.dtype)
+    if layout.overlaps:
+        places = host_view(np.arange(root.size), layout, offset)
+        np.add.at(result.reshape(-1), places.reshape(-1), gradient.reshape(-1))
+    elif layout.broadcasts:
+        repeated = tuple(dim for dim, stride in enumerate(layout.strides) if not stride)
+        total = gradient.sum(repeated, np.complex128 if root.dtype.kind == "c" else np.float64, keepdims=True)
+        host_view(result, strided(total.shape, layout.strides), offset)[...] = total
+    else:
+        host_view(result, layout, offset)[...] = gradient
+    return [result]
+
+
 @functools.cache
 def _get_kernel(root: Aval, layout: Layout, aligned: tuple[bool, ...]) -> Kernel:
     kernel = _routed_getter(root, _route(layout, aligned), layout.dense and layout.numel == root.size)
     kernel.host = lambda x, offset=0, *_: [host_view(np.asarray(x, order="C"), layout, offset)]
+    kernel.by_hand = ByHand(kernel.host, functools.partial(_gathered, root, layout))
     kernel.form = Strided(layout.strides, _another_view)
     VIEW_LAYOUTS[kernel] = layout
     return kernel
@@ -175,13 +194,18 @@ def _another_view(root: Aval, shape: tuple[int, ...], strides: tuple[int, ...], 
 
 @functools.cache
 def _put_kernel(root: Aval, layout: Layout, aligned: tuple[bool, ...]) -> Kernel:
-    def on_host(x: np.ndarray, new: np.ndarray, offset: int, *_: int) -> list[np.ndarray]:
+    def on_host(x: np.ndarray, new: Any, offset: int, *_: int) -> list[np.ndarray]:
         result = np.array(x, order="C")
         host_view(result, layout, offset)[...] = new
         return [result]
 
+    def pullback(gradient: np.ndarray, offset: int, *_: int) -> list[np.ndarray]:
+        return [*on_host(gradient, 0, offset), host_view(np.asarray(gradient, order="C"), layout, offset)]
+
     kernel = _routed_putter(root, _route(layout, aligned))
     kernel.host = on_host
+    # Where a view repeats an element, only one of the values written there gets its gradient.
+    kernel.by_hand = None if layout.overlaps or layout.broadcasts else ByHand(on_host, pullback)
     VIEW_LAYOUTS[kernel] = layout
     return kernel
 
@@ -204,7 +228,7 @@ def putter(root: Aval, layout: Layout, offset: int) -> tuple[Kernel, Sequence[in
 def filler(aval: Aval) -> Kernel:
     """The kernel that makes an array out of one number."""
     kind = float if aval.dtype.kind in "fVc" else int
-    return Kernel(
+    kernel = Kernel(
         "fill",
         lambda number: [jnp.full(aval.shape, number.astype(aval.dtype))],
         [],
@@ -213,6 +237,8 @@ def filler(aval: Aval) -> Kernel:
         host=lambda number: [np.full(aval.shape, np.asarray(number).astype(aval.dtype))],
         recipe=Recipe("fill", filler, aval),
     )
+    kernel.by_hand = kernel.host and ByHand(kernel.host)
+    return kernel
 
 
 @functools.cache
@@ -227,4 +253,6 @@ def splitter(whole: Aval, sizes: tuple[int, ...], axis: int, squeeze: bool) -> K
     outputs = [aval_of((*before, *([] if squeeze else [size]), *after), whole.dtype) for size in sizes]
     recipe = Recipe("split", splitter, whole, Sized(sizes), axis, squeeze)
     form = Split(axis, lambda other, along: splitter(other, sizes, along, squeeze))
-    return Kernel("split", split, [whole], (), outputs, recipe=recipe, form=form)
+    kernel = Kernel("split", split, [whole], (), outputs, recipe=recipe, form=form)
+    kernel.by_hand = parted(outputs, axis, squeeze) if recipe.is_general else None
+    return kernel

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..core import dtypes, rules
 from ..core.define import Array, Arrays, op
+from ..core.joins import joined
 from ..core.shapes import axis
 from ..core.xp import updated, xp
 
@@ -32,6 +33,7 @@ def _check_no_none(tensors: Sequence[Any]) -> None:
     aliases=("concat", "concatenate"),
     widen=False,
     order="all channels",
+    by_hand=lambda tensors, dim: joined(tensors, dim, stacks=False),
     complex_gradients=True,
 )
 def cat(tensors: Arrays, dim: int = 0) -> Array:
@@ -58,7 +60,13 @@ def cat(tensors: Arrays, dim: int = 0) -> Array:
     return xp.concatenate(list(parts.values()), dim)
 
 
-@op(dtype=_common, expose="none", widen=False, complex_gradients=True)
+@op(
+    dtype=_common,
+    expose="none",
+    widen=False,
+    complex_gradients=True,
+    by_hand=lambda tensors, dim: joined(tensors, dim, stacks=True),
+)
 def stack(tensors: Arrays, dim: int) -> Array:
     """Tensors of one shape, joined along a new dimension."""
     _check_no_none(tensors)

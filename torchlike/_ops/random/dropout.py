@@ -65,20 +65,20 @@ def key_from(words: Array, count: Array) -> Array:
 
 
 def _words(key: Array, threshold: Array) -> Array:
-    return lax.bitcast_convert_type(jnp.append(jax.random.key_data(key), threshold), jnp.int32)
+    return lax.bitcast_convert_type(jnp.append(key, threshold), jnp.int32)
 
 
 @op(dtype=rules.unchanged, expose="none", host=False, differentiable=False)
 def mask_words(seed: Raw, count: Raw, p: Raw) -> Array:
     """Three words from which any part of a `random_mask` can be made: its key, and its threshold."""
-    key = jax.random.fold_in(jax.random.key(seed, impl=_HASHED_POSITIONS), count.astype(jnp.uint32))
-    return _words(key, (p * 2.0**31).astype(jnp.uint32))
+    return _words(_fold_in(_seeded(seed), count.astype(jnp.uint32)), (p * 2.0**31).astype(jnp.uint32))
 
 
 @op(dtype=rules.unchanged, expose="none", host=False, differentiable=False)
 def keyed_mask_words(words: Raw, count: Raw, p: Raw) -> Array:
     """The same for the mask that is true where a key's uniform numbers, which have 23 bits, are at least `p`."""
-    return _words(key_from(words, count), jnp.ceil(p.astype(jnp.float32) * 2.0**23).astype(jnp.uint32) << 8)
+    key = _fold_in(words.astype(jnp.uint32), count.astype(jnp.uint32))
+    return _words(key, jnp.ceil(p.astype(jnp.float32) * 2.0**23).astype(jnp.uint32) << 8)
 
 
 def kept_at(words: Sequence[Array], places: Array) -> Array:

@@ -69,7 +69,7 @@ class History(policy.History):
         """The position of the cover for this run, or `_EXACT`."""
         key = sizes.key
         choice = self.choices.get(key)
-        if choice is None:
+        if choice is None or (choice == _EXACT and graph.must_pad):
             choice = self._first_choice(sizes, graph)
             if choice != _EXACT and self.covers[choice].is_exception(sizes.of(self.covers[choice])):
                 choice = _EXACT
@@ -83,6 +83,7 @@ class History(policy.History):
     def _first_choice(self, sizes: Sizes, graph: Graph) -> int:
         restless = len(set(self.recent)) > 1
         kept = [sample for sample in self.samples if self.covers or hash(sample) in self.recent]
+        kept = [sample for sample in kept if sample != sizes.values]
         self.samples = [*kept[1 - MEMORY :], sizes.values]
         found = self._cheapest(sizes.values, rare=False)
         if found is not None or not kept:

@@ -1,0 +1,124 @@
+"""Gathers and scatters. As in XLA, an index out of range is moved into it or dropped, and never raises."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jax.lax import GatherScatterMode
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .pointwise import Function
+
+
+class _Windows:
+    """Where the windows of these sizes start in an operand, for each place in the batch of indices."""
+
+    def __init__(
+        self, whole: Sequence[int], indices: Sequence[int], sizes: Sequence[int], mapped: Any, batching: Any, along: Any
+    ) -> None:
+        self.batch = tuple(indices[:-1])
+        self.axes = (*mapped, *batching)
+        self._lasts = [whole[axis] - sizes[axis] for axis in mapped]
+        self._counted = [[size if at == axis else 1 for at, size in enumerate(self.batch)] for axis in along]
+
+    def starts(self, indices: Any) -> list[Any]:
+        """An array for each of `axes`."""
+        indices = indices.astype(np.intp, copy=False)
+        moved = [np.minimum(np.maximum(indices[..., at], 0), last) for at, last in enumerate(self._lasts)]
+        return [*moved, *(np.arange(math.prod(shape)).reshape(shape) for shape in self._counted)]
+
+    def inside(self, indices: Any, starts: Sequence[Any]) -> Any:
+        """Which windows did not have to be moved, or None for all."""
+        fits = np.True_
+        for at in range(len(self._lasts)):
+            fits = fits & (starts[at] == indices[..., at])
+        return None if fits.all() else fits
+
+
+def _batch_first(rank: int, window_axes: Sequence[int]) -> list[int]:
+    return [*(axis for axis in range(rank) if axis not in window_axes), *window_axes]
+
+
+def _gather(
+    dimension_numbers: Any,
+    slice_sizes: Sequence[int],
+    mode: Any,
+    fill_value: Any,
+    inputs: Sequence[Any],
+    outputs: Sequence[Any],
+) -> Function:
+    d, whole, (shape, dtype) = dimension_numbers, inputs[0].shape, outputs[0]
+    if not math.prod(shape):
+        return lambda x, indices: np.empty(shape, dtype)
+    windows = _Windows(
+        whole, inputs[1].shape, slice_sizes, d.start_index_map, d.operand_batching_dims, d.start_indices_batching_dims
+    )
+    order = _batch_first(len(shape), d.offset_dims)
+    found_shape, back = [shape[axis] for axis in order], [order.index(axis) for axis in range(len(shape))]
+    others = [axis for axis in range(len(whole)) if axis not in windows.axes]
+    slides = any(slice_sizes[axis] != 1 for axis in windows.axes) or any(slice_sizes[x] != whole[x] for x in others)
+    first, fills = (*windows.axes, *others), mode == GatherScatterMode.FILL_OR_DROP
+
+    def gather(x: Any, indices: Any) -> Any:
+        starts = windows.starts(indices)
+        if slides:
+            every = sliding_window_view(x, slice_sizes).transpose(*first, *range(len(whole), 2 * len(whole)))
+            found = every[(*starts, *[0] * len(others))]
+        else:
+            found = x.transpose(first)[tuple(starts)]
+        if not starts or found.size != math.prod(shape):
+            found = np.broadcast_to(found, (*windows.batch, *found.shape[len(windows.batch) * bool(starts) :]))
+        found = found.reshape(found_shape)
+        if fills and (inside := windows.inside(indices, starts)) is not None:
+            inside = inside.reshape(*inside.shape, *[1] * len(d.offset_dims))
+            found = np.where(inside, found, np.array(fill_value).astype(dtype))
+        return found.transpose(back)
+
+    return gather
+
+
+def _scatter(combine: Function) -> Function:
+    def rule(dimension_numbers: Any, mode: Any, inputs: Sequence[Any]) -> Function:
+        d, (whole, indices_shape, updates_shape) = dimension_numbers, [x.shape for x in inputs]
+        if not math.prod(updates_shape) or not math.prod(whole):
+            return lambda x, indices, updates: x
+        kept = [x for x in range(len(whole)) if x not in (*d.inserted_window_dims, *d.operand_batching_dims)]
+        extents = dict(zip(kept, [updates_shape[axis] for axis in d.update_window_dims], strict=True))
+        sizes = [extents.get(axis, 1) for axis in range(len(whole))]
+        mapped = d.scatter_dims_to_operand_dims
+        windows = _Windows(
+            whole, indices_shape, sizes, mapped, d.operand_batching_dims, d.scatter_indices_batching_dims
+        )
+        strides = [math.prod(whole[axis + 1 :]) for axis in range(len(whole))]
+        order, width = _batch_first(len(updates_shape), d.update_window_dims), math.prod(sizes)
+
+        def scatter(x: Any, indices: Any, updates: Any) -> Any:
+            starts, corners = windows.starts(indices), np.zeros(windows.batch, np.intp)
+            for start, axis in zip(starts, windows.axes, strict=True):
+                corners += start * strides[axis]
+            corners, rows = corners.reshape(-1), updates.transpose(order).reshape(-1, width)
+            if mode != GatherScatterMode.CLIP and (inside := windows.inside(indices, starts)) is not None:
+                corners, rows = corners[inside.reshape(-1)], rows[inside.reshape(-1)]
+            for axis, extent in extents.items():
+                corners = corners[..., None] + np.arange(0, extent * strides[axis], strides[axis])
+            result = np.array(x, order="C")
+            combine(result.reshape(-1), corners.reshape(-1), rows.reshape(-1))
+            return result
+
+        return scatter
+
+    return rule
+
+
+RULES: dict[str, Function] = {
+    "gather": _gather,
+    "scatter": _scatter(np.ndarray.__setitem__),
+    "scatter-add": _scatter(np.add.at),
+    "scatter-max": _scatter(np.maximum.at),
+    "scatter-min": _scatter(np.minimum.at),
+    "scatter-mul": _scatter(np.multiply.at),
+    "scatter-sub": _scatter(np.subtract.at),
+}

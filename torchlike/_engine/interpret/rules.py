@@ -1,0 +1,51 @@
+"""What each of JAX's primitives is in NumPy, and how much work it is."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from typing import Any
+
+from . import control, indexing, moves, ordering, pointwise, reductions
+from .pointwise import Function
+
+RULES: dict[str, Function] = {
+    name: rule
+    for family in (control, indexing, moves, ordering, pointwise, reductions)
+    for name, rule in family.RULES.items()
+}
+POINTWISE = frozenset({*pointwise.FUNCTIONS, *pointwise.RULES})
+# Each result is the operand at its position.
+IDENTITIES = frozenset({"copy", "fence", "name", "optimization_barrier", "settle", "stop_gradient"})
+# The parameter that holds the code of a primitive which only calls it.
+CALLS = {
+    "checkpoint": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr", "jit": "jaxpr", "remat2": "jaxpr",
+}  # fmt: skip
+
+# For each element, how many plain passes over memory a primitive costs as much as. The rest cost one.
+_PASSES = {
+    **dict.fromkeys(("rev", "reshape", "slice", "split", "squeeze", "dynamic_slice", "unstack", "scan", "cond"), 0),
+    **dict.fromkeys(("exp", "exp2", "log", "tanh", "sin", "cos", "gather", "select_n", "transpose"), 3),
+    **dict.fromkeys(("logistic", "cumsum", "cumprod", "conv_general_dilated", "top_k", "scatter"), 6),
+    **dict.fromkeys(("scatter-add", "reduce_window_max", "reduce_window_sum", "select_and_scatter_add"), 10),
+    **dict.fromkeys(("erf", "erfc", "erf_inv", "expm1", "log1p", "pow", "lgamma", "sort"), 30),
+}
+
+
+@functools.cache
+def parameters_of(name: str) -> dict[str, bool]:
+    """The parameters of a primitive's rule, and whether each is required."""
+    found = inspect.signature(RULES[name]).parameters
+    return {key: parameter.default is parameter.empty for key, parameter in found.items()}
+
+
+def elements_touched(equation: Any) -> Any:
+    """The equation's work, products apart, in elements that a plain pass would touch. It may be symbolic."""
+    name = equation.primitive.name
+    if name.startswith(("reduce", "arg", "top_k", "conv_")):
+        counted = [equation.invars[0], equation.outvars[0]]
+    else:
+        counted = equation.invars[2:] if name.startswith("scatter") else equation.outvars
+    return _PASSES.get(name, 1) * sum(math.prod(var.aval.shape) for var in counted)

@@ -1,0 +1,159 @@
+"""Symbolic sizes that keep a record of what was assumed about them.
+
+JAX proves `<` and `>` on a symbolic size, or raises. But it answers `==` with False, and `bool()` with True, whenever
+it cannot tell, and a set or dict simply does not find such a key. An op would then take one branch for all sizes. So
+the sizes of our own scopes put these questions to their scope, and a look-up by hash is refused.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import numbers
+import operator
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from types import FrameType
+from typing import Any
+
+from jax import export
+
+# These are written for symbolic sizes: where they cannot tell that two are equal, they do what is right either way.
+_AWARE = ("jax.", "weakref", f"{__name__.partition('.ir')[0]}.")
+# What a formula may call, as JAX prints it.
+FUNCTIONS = {"floordiv": operator.floordiv, "mod": operator.mod, "max": max, "min": min}
+_ORDERS = {"__ge__": ">=", "__gt__": ">", "__le__": "<=", "__lt__": "<"}
+
+_converting = threading.RLock()
+
+
+class Refusal(Exception):
+    """Why something cannot be done with symbolic sizes."""
+
+
+def is_aware(caller: FrameType) -> bool:
+    """Whether the code of this frame is right whatever a symbolic size answers to `==`."""
+    return bool(caller.f_globals.get("__name__", "").startswith(_AWARE))
+
+
+def formula_of(size: Any) -> str:
+    """A size as a Python expression."""
+    return str(size).replace("^", "**")
+
+
+class Watched(export.SymbolicScope):
+    """A scope that is asked about its sizes. JAX's caches tell scopes apart, so no trace is reused without guards."""
+
+    def __init__(self, constraints: Sequence[str] = ()) -> None:
+        super().__init__(constraints)
+        _size_type()
+
+    def are_equal(self, size: Any, other: Any, proven: Callable[[Any, Any], bool], caller: FrameType) -> bool:
+        """The answer to `size == other`. `proven` gives JAX's."""
+        raise NotImplementedError
+
+
+class Hinted(Watched):
+    """A variable for each distinct one of some real sizes, which answer every question about the variables.
+
+    A trace then takes the branches that it would take for those sizes, and is right wherever all the `guards` hold.
+    The variable `s3` is the entry at position 3.
+    """
+
+    def __init__(self, hints: Sequence[int]) -> None:
+        super().__init__()
+        first: dict[int, int] = {}
+        for at, hint in enumerate(hints):
+            first.setdefault(hint, at)
+        variables = {hint: export.symbolic_shape(f"s{at}", scope=self)[0] for hint, at in first.items()}
+        self.sizes = [variables[hint] for hint in hints]
+        # In order, since one may keep a later one from dividing by zero.
+        self.guards = {f"s{at} == s{first[hint]}": True for at, hint in enumerate(hints) if at != first[hint]}
+        self._values: dict[str, Any] = {**FUNCTIONS, **{f"s{at}": hint for hint, at in first.items()}}
+        self._answers: dict[str, bool] = {}
+
+    def decide(self, size: Any, relation: str, other: Any) -> bool:
+        """Whether the relation holds for the hints. That becomes a guard."""
+        question = f"{formula_of(size)} {relation} {formula_of(other)}"
+        if (answer := self._answers.get(question)) is None:
+            answer = self._answers[question] = eval(question, self._values)
+            self.guards[question if answer else f"not {question}"] = True
+        return answer
+
+    def pin(self, size: Any) -> int:
+        """The real value of a size, for code that needs one. The trace then serves no other."""
+        value: int = eval(formula_of(size), self._values)
+        self.decide(size, "==", value)
+        return value
+
+    def are_equal(self, size: Any, other: Any, proven: Callable[[Any, Any], bool], caller: FrameType) -> bool:
+        """Whether they are for the hints."""
+        return size is other or (self.can_compare(other) and self.decide(size, "==", other))
+
+    def can_compare(self, other: Any) -> bool:
+        """Whether this is a finite number, or a size of this scope."""
+        if type(other) is _size_type():
+            return other.scope is self
+        return isinstance(other, numbers.Real) and abs(other) < float("inf")
+
+    @contextlib.contextmanager
+    def pinning(self) -> Iterator[None]:
+        """A block in which `range(size)` and `math.sqrt(size)` work. Outside it, JAX's class must not seem a number."""
+        kind = _size_type()
+        with _converting:
+            is_outermost = "__index__" not in vars(kind)
+            kind.__index__, kind.__float__ = _as_index, _as_float
+            try:
+                yield
+            finally:
+                if is_outermost:
+                    del kind.__index__, kind.__float__
+
+
+def _as_index(size: Any) -> int:
+    # This is how JAX asks whether a size is symbolic.
+    if type(size.scope) is not Hinted or is_aware(sys._getframe(1)):
+        raise TypeError("a symbolic size cannot be interpreted as an integer")
+    return size.scope.pin(size)
+
+
+def _as_float(size: Any) -> float:
+    if type(size.scope) is not Hinted:
+        raise TypeError("a symbolic size is not a real number")
+    return float(size.scope.pin(size))
+
+
+@functools.cache
+def _size_type() -> Any:
+    """JAX's class of sizes, changed to ask our scopes. Arithmetic gives that class, so a subclass would not do."""
+    kind: Any = type(export.symbolic_shape("a")[0])
+    proven, hashed, as_int = kind.__eq__, kind.__hash__, kind.__int__
+
+    def equal(size: Any, other: Any) -> bool:
+        scope = size.scope
+        if isinstance(scope, Watched):
+            return scope.are_equal(size, other, proven, sys._getframe(2))
+        return proven(size, other)
+
+    def refused_hash(size: Any) -> int:
+        if isinstance(size.scope, Watched) and not is_aware(sys._getframe(1)):
+            raise Refusal("it looks something up by a size that changes")
+        return hashed(size)
+
+    def ordered(own: Callable[[Any, Any], bool], relation: str) -> Callable[[Any, Any], bool]:
+        def compare(size: Any, other: Any) -> bool:
+            if type(scope := size.scope) is Hinted and scope.can_compare(other):
+                return scope.decide(size, relation, other)
+            return own(size, other)
+
+        return compare
+
+    kind.__eq__ = lambda size, other: equal(size, other)
+    kind.__ne__ = lambda size, other: not equal(size, other)
+    kind.__bool__ = lambda size: not equal(size, 0)
+    kind.__hash__ = refused_hash
+    kind.__int__ = lambda size: size.scope.pin(size) if type(size.scope) is Hinted else as_int(size)
+    for name, relation in _ORDERS.items():
+        setattr(kind, name, ordered(getattr(kind, name), relation))
+    return kind

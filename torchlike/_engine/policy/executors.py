@@ -1,0 +1,132 @@
+"""Whether a graph is worth a compile: what a program would save at each run, times the runs to come, against its price.
+
+The figures are microseconds on a desktop's processor, from counts of the work. No clock is ever read.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..interpret.scripts import host_form
+from ..ir.graph import Graph
+from ..system.target import own_target, target
+from .histories import Histories, History, kernel_name, lock
+
+# What the interpreter spends beyond a program, for each kernel, call of NumPy and element; and a program's own start.
+_STEP, _CALL, _ELEMENT, _START = 2.0, 1.0, 0.0003, 200.0
+# A compile, and each line of the jaxprs in it.
+_COMPILE, _LINE = 100_000.0, 1_500.0
+# A kernel that NumPy cannot do is started as a program of its own.
+_ALONE = 60.0
+# Padded programs trace slowly, and several are needed.
+_PADDING = 6
+# The runs to expect of a graph that is new; of a training step that has come back; and for each run so far.
+_NEW_RUNS, _TRAINING_RUNS, _RUNS_PER_RUN = 5, 100, 10
+# Sizes that change say less about what is to come.
+_PADDED_RUNS_PER_RUN = 2
+# The interpreter fuses and donates nothing, so a graph that writes more than this, or one such array, is compiled.
+MAX_WRITTEN_BYTES, MAX_ARRAY_BYTES = 1 << 30, 1 << 26
+
+EXECUTORS = ("auto", "compile", "interpret")
+
+
+class _Setting:
+    executor = "auto"
+
+
+setting = _Setting()
+
+
+def set_executor(name: str) -> None:
+    """Choose how graphs run from now on: "compile" or "interpret" wherever that is possible, or "auto" by their cost."""
+    if name not in EXECUTORS:
+        raise ValueError(f"set_executor() takes one of {', '.join(map(repr, EXECUTORS))}, not {name!r}")
+    setting.executor = name
+
+
+class Verdict(enum.Enum):
+    """What a graph has earned."""
+
+    INTERPRETER = enum.auto()
+    # One that it shares with graphs of other sizes, if there can be one.
+    PADDED_PROGRAM = enum.auto()
+    PROGRAM = enum.auto()
+
+
+class Costs(NamedTuple):
+    """What a program would save at each run, and its price. `alone` names the kernels that NumPy cannot do."""
+
+    saving: float
+    price: float
+    trains: bool
+    alone: tuple[str, ...]
+
+
+def can_interpret() -> bool:
+    """Whether heavy work may run in NumPy. An accelerator's belongs on it."""
+    return setting.executor != "compile" and target() == own_target() == "cpu"
+
+
+def costs_of(graph: Graph) -> Costs | None:
+    """The costs, or None if the graph is too large to interpret."""
+    sizes = [aval.nbytes for step in graph.steps for aval in step[0].outputs]
+    if setting.executor == "auto" and (sum(sizes) > MAX_WRITTEN_BYTES or max(sizes, default=0) > MAX_ARRAY_BYTES):
+        return None
+    calls = elements = lines = 0.0
+    trains, alone = False, {}
+    for kernel, _, _, _ in graph.steps:
+        form = kernel.host_form or host_form(kernel)
+        calls += form.calls
+        elements += form.elements
+        lines += form.lines
+        trains = trains or kernel.role == "pullback"
+        if form.obstacle:
+            calls += _ALONE
+            alone[kernel_name(kernel)] = True
+    saving = _STEP * len(graph.steps) + _CALL * calls + _ELEMENT * elements - _START
+    return Costs(saving, _COMPILE + _LINE * lines, trains, tuple(alone))
+
+
+class _Account(History):
+    """How often a structure has come, or any of a family, and whether it has earned its program."""
+
+    def __init__(self) -> None:
+        self.runs = 0
+        self.is_bought = False
+
+
+_structures = Histories("structure accounts", _Account, limit=2048)
+_families = Histories("family accounts", _Account, limit=1024)
+_lone_kernels = Histories("lone kernels", History, limit=2048)
+
+
+def is_negligible(costs: Costs) -> bool:
+    """Whether no number of runs would repay a program, so that no account need be kept."""
+    return setting.executor == "interpret" or (costs.saving <= 0 and not costs.alone)
+
+
+def appraise(name: str, family_name: Callable[[], str], costs: Costs) -> Verdict:
+    """Count a run of the structure of this name. Those of one family differ only in their sizes."""
+    with lock:
+        own = _structures[name]
+        if own.is_bought:
+            return Verdict.PROGRAM
+        family = _families[family_name()]
+        own.runs += 1
+        family.runs += 1
+        # Without a program, each of these is a compile of its own.
+        new = [kernel for kernel in costs.alone if _lone_kernels.peek(kernel) is None]
+        share, least = own.runs / family.runs, _TRAINING_RUNS if costs.trains else 0
+        expected = share * (_NEW_RUNS if own.runs == 1 else max(least, _RUNS_PER_RUN * own.runs))
+        saving = costs.saving + _COMPILE * len(new)
+        if own.runs < family.runs and max(least, _PADDED_RUNS_PER_RUN * family.runs) * saving >= _PADDING * costs.price:
+            family.is_bought = True
+        # A size that returns by chance is served by the padded program.
+        if expected * costs.saving + _COMPILE * len(new) >= costs.price and (share > 0.5 or not family.is_bought):
+            own.is_bought = True
+            return Verdict.PROGRAM
+        for kernel in new:
+            _lone_kernels[kernel]
+        return Verdict.PADDED_PROGRAM if family.is_bought else Verdict.INTERPRETER
