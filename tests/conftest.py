@@ -8,6 +8,8 @@ import pytest
 os.environ["TORCHLIKE_CACHE_DIR"] = str(Path(tempfile.gettempdir()) / f"torchlike-tests-{os.getuid()}")
 # Optimizing machine code would take most of the suite's time. XLA's own rewrites of a program still run.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# The tests in these folders are about compiled programs, so their graphs need not earn them.
+ABOUT_PROGRAMS = ("devices", "engine", "engine/compile", "engine/ir", "engine/passes", "engine/system")
 
 
 @pytest.fixture
@@ -25,11 +27,13 @@ def compiling():
 
 
 @pytest.fixture(autouse=True)
-def _usual_engine():
+def _usual_engine(request):
     """No test leaves a pass switched off, or an executor chosen, for the next."""
     from torchlike._engine.passes import pipeline
     from torchlike._engine.policy import executors
 
+    if request.path.parent.relative_to(Path(__file__).parent).as_posix() in ABOUT_PROGRAMS:
+        executors.set_executor("compile")
     yield
     executors.set_executor("auto")
     pipeline.active[:] = pipeline.PASSES

@@ -15,6 +15,7 @@ from types import TracebackType
 from .._diagnostics.commentary import Commentary
 from .._diagnostics.profile import Profile
 from .._engine.passes.pipeline import set_padding
+from .._engine.policy.executors import EXECUTORS, set_executor
 from .._engine.record.tape import raise_pending_faults
 from .._engine.system import heap
 from .._functions.dropout_masks import use_exact_masks
@@ -56,6 +57,12 @@ def _parser() -> argparse.ArgumentParser:
         "--no-padding",
         action="store_true",
         help="compile a program for every size, where sizes that keep changing would share padded ones",
+    )
+    parser.add_argument(
+        "--executor",
+        choices=EXECUTORS,
+        default="auto",
+        help="compile every graph, or run each without a compile, where the default goes by what would pay",
     )
     parser.add_argument(
         "--shard",
@@ -109,6 +116,7 @@ def main() -> None:
     gc.freeze()
     use_exact_masks(options.exact_rng)
     set_padding(not options.no_padding)
+    set_executor(options.executor)
     try:
         if options.shard:
             shard(options.shard)

@@ -40,7 +40,7 @@ setting = _Setting()
 
 
 def set_executor(name: str) -> None:
-    """Choose how graphs run from now on: "compile" or "interpret" wherever that is possible, or "auto" by their cost."""
+    """Choose how graphs run from now on: "auto" by their cost, or "compile" or "interpret" wherever they can."""
     if name not in EXECUTORS:
         raise ValueError(f"set_executor() takes one of {', '.join(map(repr, EXECUTORS))}, not {name!r}")
     setting.executor = name

@@ -1,0 +1,184 @@
+"""A kernel is traced once for a family of sizes, and that trace is right wherever it is used."""
+
+import math
+import pickle
+import random
+
+import jax
+import numpy as np
+import pytest
+from oracle import agree, both_raise, interpreted, normal, on_device
+
+import torchlike
+from torchlike._engine.interpret.scripts import host_form
+from torchlike._engine.ir import derivative, facts
+from torchlike._engine.ir.kernel import Kernel
+from torchlike._engine.ir.symbols import Hinted
+from torchlike._engine.record.tape import current
+from torchlike._engine.system import disk
+from torchlike._ops.core.define import OPS, Array, op
+from torchlike._ops.core.xp import on_cpu, xp
+from torchlike._tensor.dispatch import call
+
+
+@pytest.fixture(autouse=True)
+def _interpreting():
+    with interpreted():
+        yield
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """The names of the kernels that are traced, in a process that knows none."""
+    names, trace = [], Kernel.trace
+    monkeypatch.setattr(Kernel, "trace", lambda kernel: names.append(kernel.name) or trace(kernel))
+    monkeypatch.setitem(vars(disk.cache), "folder", None)
+    forget()
+    return names
+
+
+def forget():
+    facts._variants.clear()
+    facts._scopes.clear()
+    for defined in OPS:
+        defined.plans.clear()
+
+
+def step(torch, batch, length):
+    functional = torch.nn.functional
+    table, weight = (torch.tensor(normal(*shape), requires_grad=True) for shape in ((50, 6), (7, 6)))
+    tokens = torch.tensor(np.arange(batch * length).reshape(batch, length) % 50)
+    hidden = functional.layer_norm(functional.embedding(tokens, table), (6,))
+    hidden = functional.scaled_dot_product_attention(hidden, hidden, hidden, is_causal=True)
+    rows = torch.stack(hidden.unbind(1)[1:], 1)
+    logits = functional.gelu(functional.linear(torch.cat([rows, hidden[:, :1]], 1), weight))
+    loss = functional.cross_entropy(logits.flatten(0, 1), tokens.flatten() % 7) + logits.topk(2).values.std()
+    loss.backward()
+    return [loss.item(), table.grad.tolist(), weight.grad.tolist()]
+
+
+def test_a_new_size_neither_traces_nor_compiles(traces):
+    compiles = torchlike.stats()["compiles"]
+    step(torchlike, 3, 11)
+    assert traces
+    traces.clear()
+    for batch, length in [(4, 13), (5, 9), (9, 17), (3, 30)]:
+        agree(step, batch, length)
+    assert traces == []
+    assert torchlike.stats()["compiles"] == compiles
+
+
+def test_bits_do_not_depend_on_which_sizes_came_first(traces):
+    sizes = [(batch, length) for batch in (1, 2, 6, 7) for length in (2, 6, 7)]
+    seen = []
+    for seed in range(2):
+        forget()
+        random.Random(seed).shuffle(sizes)
+        seen.append({size: step(torchlike, *size) for size in sizes})
+    assert seen[0] == seen[1]
+
+
+def test_a_later_process_finds_the_scripts_on_disk(traces, tmp_path):
+    vars(disk.cache)["folder"] = tmp_path
+    first = step(torchlike, 3, 11)
+    forget()
+    traces.clear()
+    assert step(torchlike, 3, 11) == first
+    step(torchlike, 4, 13)
+    assert traces == []
+
+
+def general(function):
+    made = op(expose="none", host=False)(function)
+    made.label = f"tests.{function.__name__}"
+    OPS.remove(made)
+    return lambda *arrays: call(made, [on_device(torchlike.tensor(array)) for array in arrays])
+
+
+def test_each_question_about_a_size_leaves_a_guard(traces):
+    def choosy(x: "Array") -> "Array":
+        rows, columns = x.shape
+        scale = 2.0 if rows == columns else 3.0 if rows > 5 else 5.0 if not rows % 2 else 7.0
+        return (x * scale + sum(range(columns)) + math.sqrt(columns))[: min(rows, 4)]
+
+    for rows in (3, 4, 5, 6, 2, 9, 3):
+        for columns in (3, 4, 9):
+            x = normal(rows, columns)
+            np.testing.assert_allclose(general(choosy)(x).numpy(), choosy(x), rtol=1e-6)
+    assert not hasattr(jax.export.symbolic_shape("a")[0], "__index__")
+
+
+def test_an_op_that_looks_a_size_up_is_traced_at_each(traces):
+    def tabled(x: "Array") -> "Array":
+        return x * {3: 2.0}.get(x.shape[0], 5.0)
+
+    assert [general(tabled)(np.ones(size, "float32")).sum().item() for size in (4, 3, 2)] == [20, 6, 10]
+
+
+def test_errors_give_the_real_sizes():
+    for size in (5, 6):
+        torchlike.ones(size, 3, requires_grad=True) @ torchlike.ones(3, 2)
+        both_raise(lambda torch, n=size: torch.ones(n, 3, requires_grad=True) @ torch.ones(4, 2), f"({size}x3 and 4x2)")
+        with pytest.raises(IndexError, match=f"index 9 is out of bounds for dimension 0 with size {size}"):
+            torchlike.ones(size)[on_device(torchlike.tensor([9]))].tolist()
+
+
+def test_a_lowering_cannot_need_more_than_the_plain_form():
+    def two_faced(x: "Array") -> "Array":
+        return xp.sin(x) if on_cpu() else x * 2
+
+    made = op(expose="none", host=False)(two_faced)
+    made.label = "tests.two_faced"
+    OPS.remove(made)
+    call(made, [torchlike.ones(3, requires_grad=True)])
+    rule = derivative.derivative(current.tape.steps[-1][0], (True,))
+    with pytest.raises(AssertionError, match="needs more inputs"):
+        rule.pullback((True,), False).trace()
+
+
+def test_a_kernel_with_no_numpy_form_is_a_program_of_its_own():
+    def case(torch):
+        x = torch.tensor(normal(4, 4), requires_grad=True)
+        loss = torch.linalg.slogdet(x @ x.T + torch.eye(4))[1].tanh()
+        return loss, torch.autograd.grad(loss, x)
+
+    before = torchlike.stats()["executions"]
+    agree(case)
+    assert torchlike.stats()["executions"] > before
+
+
+def test_a_script_pickles_after_it_has_run():
+    result = torchlike.ones(3, requires_grad=True).softmax(0)
+    form = host_form(current.tape.steps[-1][0])
+    result.tolist()
+    again = pickle.loads(pickle.dumps(form._script)).bind(3)
+    np.testing.assert_allclose(again(np.ones(3, "float32"))[0], [1 / 3] * 3, rtol=1e-6)
+
+
+def test_equal_sizes_share_a_variable():
+    scope = Hinted([4, 9, 4])
+    assert scope.sizes[0] is scope.sizes[2] and scope.sizes[0] + 5 == scope.sizes[1]
+    assert list(scope.guards) == ["s2 == s0", "s0 + 5 == s1"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_views_and_joins_have_pytorchs_gradients(seed):
+    def case(torch):
+        draw = random.Random(seed)
+        leaf = torch.tensor(normal(4, 5, 6), requires_grad=True)
+        x = leaf * 1
+        moves = [
+            lambda x: x.transpose(0, -1),
+            lambda x: x[draw.randrange(x.shape[0]) :, ..., :: draw.randint(1, 2)],
+            lambda x: x[:1].expand(3, *x.shape[1:]),
+            lambda x: x.unfold(-1, min(2, x.shape[-1]), 1).flatten(-2),
+            lambda x: torch.cat([x.chunk(2, dim := draw.randrange(-3, 3))[-1], x], dim),
+            lambda x: torch.stack(x.unbind(draw.randrange(3))[::2], draw.randrange(-3, 3)),
+            lambda x: (y := x.clone(), y[-1:, :, ::2].mul_(3))[0],
+        ]
+        for move in draw.choices(moves, k=5):
+            x = move(x)
+        (x * torch.tensor(normal(*x.shape, seed=1))).sum().backward()
+        return x, leaf.grad
+
+    agree(case)

@@ -1,0 +1,159 @@
+"""Each primitive gives in NumPy what it gives in XLA, on seeded operands with NaN, infinity and bad indices."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from torchlike._engine.interpret import pointwise
+from torchlike._engine.interpret.translation import NoRule, translate
+from torchlike._engine.settings import jax_settings
+
+BF16 = np.dtype(jnp.bfloat16)
+
+
+def floats(random, *shape, dtype="float32", special=True):
+    array = random.standard_normal(shape) * 3
+    if special:
+        odd = random.choice([np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, 0.5, -2.5], shape)
+        array = np.where(random.random(shape) < 0.2, odd, array)
+    return array.astype(dtype)
+
+
+def check(function, *arrays, tol=1e-5):
+    with jax_settings(), np.errstate(all="ignore"):
+        want = jax.tree.leaves(jax.jit(function)(*arrays))
+        script = translate(jax.make_jaxpr(function)(*arrays), 0, 0)
+        for array in arrays:
+            array.flags.writeable = False
+        got = script.bind()(*arrays)
+    assert [(x.shape, x.dtype) for x in got] == [(x.shape, x.dtype) for x in want]
+    for at, (one, other) in enumerate(zip(got, want, strict=True)):
+        if one.dtype.kind in "fVc":
+            wide = np.asarray(one).astype("complex128"), np.asarray(other).astype("complex128")
+            np.testing.assert_allclose(*wide, rtol=tol, atol=tol, err_msg=f"result {at}")
+        else:
+            np.testing.assert_array_equal(one, other, f"result {at}")
+
+
+UNARY = """abs acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erf_inv erfc exp exp2 expm1 floor is_finite
+log log1p logistic neg round rsqrt sign sin sinh sqrt square tan tanh"""
+BINARY = "add atan2 div eq ge gt le lt max min mul ne pow rem sub"
+
+
+@pytest.mark.parametrize(("dtype", "tol"), [("float32", 2e-5), ("float64", 1e-9), (BF16, 4e-2), ("float16", 4e-3)])
+def test_pointwise_floats(dtype, tol):
+    random = np.random.default_rng(0)
+
+    def every(x, y):
+        powers = [lax.integer_pow(x, n) for n in (-2, 0, 1, 2, 3, 5)]
+        binary = [getattr(lax, name)(x, y) for name in BINARY.split()]
+        return [getattr(lax, name)(x) for name in UNARY.split()], binary, powers, jnp.round(x), jnp.clip(x, -1, y)
+
+    check(every, floats(random, 6, 40, dtype=dtype), floats(random, 6, 40, dtype=dtype), tol=tol)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint32", "int64"])
+def test_pointwise_integers(dtype):
+    random = np.random.default_rng(1)
+    x, y = random.integers(-100, 100, 200).astype(dtype), random.integers(1, 70, 200).astype(dtype)
+    shifts = lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic
+    others = lax.div, lax.rem, jnp.floor_divide, jnp.mod, lax.mul, lax.bitwise_xor
+    check(lambda x, y: [[f(x, y) for f in (*shifts, *others)], ~x, lax.sign(x), x**3, x.sum(), x.cumsum()], x, y)
+
+
+@pytest.mark.parametrize("size", [7, 2 * pointwise._BRANCHLESS])
+@pytest.mark.parametrize("dtype", ["float32", "float64", BF16, "bool", "int64", "complex64"])
+def test_select(size, dtype):
+    random = np.random.default_rng(2)
+    x, y = (floats(random, 2, size, dtype=dtype, special=dtype != "int64") for _ in range(2))
+    zero, one = np.zeros((), dtype), np.ones((), dtype)
+
+    def every(m, x, y):
+        return [jnp.where(m, *pair) for pair in ((x, y), (x, zero), (zero, y), (one, zero), (x[0], y[:, :1]))]
+
+    check(every, random.random((2, size)) < 0.5, x, y)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_reductions_and_moves(seed):
+    random = np.random.default_rng(seed)
+    shape = [(3, 4, 5), (300, 1, 3), (1, 5, 1), (2500, 2, 2), (4, 0, 3), (2, 3, 4)][seed]
+    axes = [(0,), (2,), (0, 2), (1,), (0, 1, 2)]
+    pads = [tuple(map(int, (*random.integers(-(size > 2), 3, 2), random.integers(3)))) for size in shape]
+
+    def every(x, finite, start):
+        found = [f(finite, axis) for f in (jnp.sum, jnp.mean) for axis in axes if finite.size]
+        found += [f(x, axis, initial=0.25) for f in (jnp.max, jnp.min) for axis in axes]
+        found += [f(x > 0, axis) for f in (jnp.any, jnp.all) for axis in axes]
+        found += [jnp.argmax(x, 2), jnp.argmin(x, 0), lax.cumsum(finite, 1, reverse=True), lax.cummax(finite, 2)]
+        found += [lax.pad(x, np.float32(7), pads), x[::-1, :, ::2], x.T.reshape(-1), jnp.tile(x, (2, 1, 2))]
+        found += [*jnp.split(x, [1], 2), *jnp.unstack(x, axis=2), jnp.stack([x, finite], 1), jnp.indices(shape)]
+        part = lax.dynamic_slice_in_dim(x, start, 1, 2)
+        return found, part, lax.dynamic_update_slice_in_dim(finite, part, start - 9, 2), x.view("uint8")
+
+    # In a long `max`, XLA can drop a NaN.
+    x = floats(random, *shape, special=shape[0] < 1000)
+    check(every, x, floats(random, *shape, special=False), np.array(seed * 2), tol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", BF16, "int32", "complex64"])
+def test_products(dtype):
+    random = np.random.default_rng(3)
+    x, y = (floats(random, 3, 4, 5, dtype=dtype, special=False) for _ in range(2))
+    specs = "abc,abc", "abc,dbc->da", "abc,adc->abd", "abc,dec->eadb", "abc,def->fabcde"
+    check(lambda x, y: [jnp.einsum(spec, x, y) for spec in specs], x, y, tol=2e-2 if dtype is BF16 else 1e-4)
+
+
+def test_a_product_of_zero_and_infinity_is_nan():
+    x, y = np.array([[0.0], [1.0]], "float32"), np.array([[np.inf, 2.0]], "float32")
+    check(lambda x, y: [x @ y, x[:1] @ y, y @ x, y[0] @ x], x, y)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("mode", ["clip", "fill"])
+def test_gathers_and_scatters(seed, mode):
+    random = np.random.default_rng(seed)
+    x, i, j = floats(random, 5, 4, 3), random.integers(-7, 7, (2, 3)), random.integers(-5, 5, 3)
+
+    def every(x, i, j):
+        found = []
+        for place in [(i,), (slice(None), j), (i, j), (i, slice(1, 3), j), (Ellipsis, j[:0]), (j[0], ..., j[1])]:
+            at = x.at[place]
+            taken = at.get(mode=mode)
+            found += [taken, at.add(taken, mode=mode), at.multiply(2.0, mode=mode), at.set(9.0, mode=mode)]
+            found += [at.max(1.0, mode=mode), at.min(1.0, mode=mode)]
+        along = jnp.broadcast_to(i.T[None, :1, :1] + j, (5, 1, 3))
+        windows = jax.vmap(lambda start: lax.dynamic_slice(x, (start, 1, start), (2, 2, 3)))
+        pull = jax.vjp(lambda x: jnp.take_along_axis(x, along, 1, mode=mode), x)
+        return found, windows(j), pull[0], pull[1](x[:, :1])
+
+    check(every, x, i, j)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", BF16, "int64", "uint8", "bool"])
+def test_sorting(dtype):
+    random = np.random.default_rng(4)
+    x = np.round(floats(random, 3, 50, special=np.dtype(dtype).kind in "fV")).astype(dtype)
+
+    def every(x):
+        tops = [lax.top_k(x, k) for k in (0, 3, 50) if dtype != "bool"]
+        pairs = lax.sort([x, x[::-1]], num_keys=2)
+        return jnp.sort(x), jnp.argsort(x, 0), jnp.argsort(x), tops, pairs, jnp.searchsorted(jnp.sort(x[0]), x[1])
+
+    check(every, x)
+
+
+def test_loops_and_branches():
+    def every(x, count):
+        scans = [lax.scan(lambda h, row: (jnp.tanh(h + row), h.sum()), x[0], x, reverse=back) for back in (0, 1)]
+        doubled = jax.vmap(lambda row, n: lax.while_loop(lambda s: s[1] < n, lambda s: (s[0] * 2, s[1] + 1), (row, 0)))
+        return scans, doubled(x, count), [lax.switch(n, [jnp.sin, jnp.cos, jnp.zeros_like], x) for n in count]
+
+    check(every, floats(np.random.default_rng(5), 4, 3, special=False), np.array([-1, 1, 2, 5]))
+
+
+def test_a_primitive_with_no_rule_is_named():
+    with pytest.raises(NoRule, match="cholesky"):
+        translate(jax.make_jaxpr(jnp.linalg.cholesky)(np.eye(2, dtype="float32")), 0, 0)

@@ -1,0 +1,145 @@
+"""A graph is compiled when that will pay, and runs in NumPy until then."""
+
+import random
+import warnings
+
+import pytest
+from oracle import agree, compiled, normal
+
+import torchlike as torch
+from torchlike import nn
+from torchlike._engine.compile import cache
+from torchlike._engine.policy import executors, histories
+from torchlike._engine.run import execute
+
+
+class Job:
+    def __init__(self, width=32):
+        torch.manual_seed(0)
+        self.model = nn.Sequential(nn.Linear(8, width), nn.Tanh(), nn.Linear(width, 1))
+        self.optimizer = torch.optim.Adam(self.model.parameters())
+
+    def step(self, rows=16):
+        """The loss, and whether a program computed it."""
+        before = torch.stats()["executions"]
+        loss = self.model(torch.tensor(normal(rows, 8))).square().mean()
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        return loss.item(), torch.stats()["executions"] > before
+
+
+@pytest.fixture
+def cheap_compiles(monkeypatch):
+    """A step of `Job` earns its program within a few dozen runs."""
+    monkeypatch.setattr(executors, "_COMPILE", 20_000.0)
+    monkeypatch.setattr(executors, "_LINE", 0.0)
+    monkeypatch.setattr(executors, "_START", 0.0)
+    cache._entries.clear()
+    yield
+    cache._entries.clear()
+
+
+def test_a_step_that_repeats_is_compiled_once_it_has_paid():
+    job = Job(4096)
+    ways = [job.step(64)[1] for _ in range(100)]
+    assert not ways[0] and ways[-1] and ways == sorted(ways)
+
+
+def test_graphs_that_never_repeat_compile_nothing_and_do_not_warn():
+    def trees(torch):
+        draw, join = random.Random(0), torch.nn.Linear(8, 4)
+        optimizer = torch.optim.Adam(join.parameters())
+
+        def encode(leaves):
+            left = draw.randrange(leaves)
+            return join(torch.cat([encode(left), encode(leaves - left)])).tanh() if left else torch.ones(4)
+
+        for _ in range(40):
+            optimizer.zero_grad()
+            join(torch.cat([encode(draw.randint(5, 25)), encode(9)])).sum().backward()
+            optimizer.step()
+        return join.weight
+
+    before = torch.stats()["compiles"]
+    agree(trees, tol=1e-4)
+    with warnings.catch_warnings(action="error"):
+        trees(torch).tolist()
+    assert torch.stats()["compiles"] == before
+
+
+def test_changing_sizes_earn_a_padded_program_and_no_exact_one(cheap_compiles, monkeypatch):
+    monkeypatch.setattr(executors, "_PADDING", 2)
+    job, draw, before = Job(), random.Random(0), torch.stats()["compiles"]
+    ways = [job.step(draw.randint(17, 32))[1] for _ in range(200)]
+    assert not ways[0] and all(ways[-20:])
+    assert torch.stats()["compiles"] - before == 1
+
+
+def test_sizes_that_cannot_be_padded_stay_in_numpy(cheap_compiles, monkeypatch):
+    monkeypatch.setattr(executors, "_PADDING", 1)
+    torch.set_padding(False)
+    job = Job()
+    assert not any(job.step(rows)[1] for rows in range(2, 150))
+
+
+def test_a_job_resumes_to_the_same_bits_across_the_switch(cheap_compiles):
+    def run(job, steps):
+        return [job.step() for _ in range(steps)]
+
+    whole = run(Job(), 40)
+    switch = [way for _, way in whole].index(True)
+    assert switch > 2
+    histories.restore()
+    job = Job()
+    first, state = run(job, switch - 1), histories.saved()
+    histories.restore()
+    run(Job(), 7)
+    cache._entries.clear()
+    histories.restore(state)
+    assert first + run(job, 41 - switch) == whole
+
+
+def test_a_graph_with_a_huge_array_is_compiled_at_once(monkeypatch):
+    monkeypatch.setattr(executors, "MAX_ARRAY_BYTES", 4 * 32 * 19 - 1)
+    assert Job().step(19)[1] and not Job().step(18)[1]
+
+
+def test_heavy_work_stays_on_an_accelerator(monkeypatch):
+    monkeypatch.setattr(executors, "own_target", lambda: "cuda")
+    monkeypatch.setattr(executors, "target", lambda: "cuda")
+    assert Job().step()[1]
+
+
+def test_set_executor():
+    torch.set_executor("compile")
+    assert Job().step()[1]
+    torch.set_executor("interpret")
+    assert not Job().step()[1]
+    with pytest.raises(ValueError, match="'auto', 'compile', 'interpret', not 'eager'"):
+        torch.set_executor("eager")
+
+
+@pytest.mark.parametrize("reads_first", [False, True])
+def test_a_small_scan_is_not_repeated_within_a_program(monkeypatch, reads_first):
+    texts, program_for = [], execute.program_for
+
+    def watched(graph, *rest):
+        texts.append((program := program_for(graph, *rest)).lower(graph, None, "cpu").as_text())
+        return program
+
+    def case(torch):
+        layer = torch.nn.GRU(3, 4)
+        loss = layer(torch.tensor(normal(9, 2, 3)))[0].square().sum()
+        early = loss.item() if reads_first else None
+        loss.backward()
+        return early, [weight.grad for weight in layer.parameters()]
+
+    monkeypatch.setattr(execute, "program_for", watched)
+    with compiled():
+        agree(case)
+        assert reads_first or texts[0].count("stablehlo.while") == 2
+        texts.clear()
+        torch.set_pass("residuals", False)
+        agree(case)
+        assert reads_first or texts[0].count("stablehlo.while") == 3
