@@ -42,6 +42,8 @@ def _usual_engine(request):
 @pytest.fixture(autouse=True)
 def _no_history():
     """How a test's graphs run does not depend on the tests before it."""
+    from torchlike._engine import slowness
     from torchlike._engine.policy import histories
 
+    slowness._counts.clear()
     histories.restore()

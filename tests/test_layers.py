@@ -34,7 +34,7 @@ STATEFUL = 4
 # Within a package, from the bottom up. A name that is not listed is at the top, beside the others that are not.
 SUB_LAYERS = {
     "_engine": [
-        *("location", "settings", "stats", "system"),
+        *("location", "settings", "slowness", "stats", "system"),
         *("ir", "interpret", "policy", "passes", "compile", "run", "record"),
     ],
     "_ops": ["core"],

@@ -33,9 +33,9 @@ from ._bridge.updating import update
 from ._cli.alias import install
 from ._diagnostics.explain import explain
 from ._diagnostics.summary import summary
-from ._engine.compile.recompiles import RecompileWarning
 from ._engine.passes.pipeline import set_padding, set_pass
 from ._engine.policy.executors import set_executor
+from ._engine.slowness import RecompileWarning
 from ._engine.stats import stats
 from ._engine.system.disk import set_cache_dir
 from ._engine.system.memory import OutOfMemoryError

@@ -15,6 +15,7 @@ from torchlike._engine.ir import derivative, facts
 from torchlike._engine.ir.kernel import Kernel
 from torchlike._engine.ir.symbols import Hinted
 from torchlike._engine.record.tape import current
+from torchlike._engine.run import stepwise
 from torchlike._engine.system import disk
 from torchlike._ops.core.define import OPS, Array, op
 from torchlike._ops.core.xp import on_cpu, xp
@@ -115,6 +116,22 @@ def test_an_op_that_looks_a_size_up_is_traced_at_each(traces):
     assert [general(tabled)(np.ones(size, "float32")).sum().item() for size in (4, 3, 2)] == [20, 6, 10]
 
 
+def test_tracing_or_compiling_at_each_size_warns_once(traces, monkeypatch):
+    def keyed(x: "Array") -> "Array":
+        return x * {3: 2.0}.get(x.shape[0], 5.0)
+
+    monkeypatch.setattr(facts, "TRACES_BEFORE_WARNING", 4)
+    monkeypatch.setattr(stepwise, "COMPILES_BEFORE_WARNING", 2)
+    with pytest.warns(torchlike.RecompileWarning) as caught:
+        for size in range(2, 9):
+            general(keyed)(np.ones(size, "float32"))
+        for size in range(2, 5):
+            torchlike.linalg.cholesky(torchlike.eye(size, requires_grad=True)).tolist()
+    traced, compiled = (str(one.message) for one in caught)
+    assert f"An op at {__file__}:" in traced and "is traced again for each size" in traced
+    assert f"at {__file__}:" in compiled and "since NumPy has no form of `cholesky`" in compiled
+
+
 def test_errors_give_the_real_sizes():
     for size in (5, 6):
         torchlike.ones(size, 3, requires_grad=True) @ torchlike.ones(3, 2)
@@ -158,7 +175,7 @@ def test_a_script_pickles_after_it_has_run():
 def test_equal_sizes_share_a_variable():
     scope = Hinted([4, 9, 4])
     assert scope.sizes[0] is scope.sizes[2] and scope.sizes[0] + 5 == scope.sizes[1]
-    assert list(scope.guards) == ["s2 == s0", "s0 + 5 == s1"]
+    assert list(scope.guards) == ["s0 + 5 == s1"]
 
 
 @pytest.mark.parametrize("seed", range(20))

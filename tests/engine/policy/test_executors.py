@@ -107,7 +107,6 @@ def test_a_graph_with_a_huge_array_is_compiled_at_once(monkeypatch):
 
 def test_heavy_work_stays_on_an_accelerator(monkeypatch):
     monkeypatch.setattr(executors, "own_target", lambda: "cuda")
-    monkeypatch.setattr(executors, "target", lambda: "cuda")
     assert Job().step()[1]
 
 

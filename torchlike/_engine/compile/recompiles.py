@@ -10,6 +10,7 @@ from ..ir.graph import Graph
 from ..ir.kernel import Kernel
 from ..location import Line, user_line, warn
 from ..policy.programs import are_alike
+from ..slowness import RecompileWarning
 
 # Time is counted in runs: the graphs that have been handed to the cache.
 MISSES_BEFORE_WARNING = 8
@@ -27,10 +28,6 @@ class _Misses:
 
 _misses: dict[Line, _Misses] = {}
 _warned: set[CodeType] = set()
-
-
-class RecompileWarning(UserWarning):
-    """One line of the program has needed many different compiled programs."""
 
 
 def _cause(before: list[Kernel], now: list[Kernel], obstacle: str) -> str:

@@ -77,7 +77,18 @@ def _gather(
             found = np.where(inside, found, np.array(fill_value).astype(dtype))
         return found.transpose(back)
 
-    return gather
+    if slides or len(windows.axes) != 1 or d.operand_batching_dims:
+        return gather
+    last = np.array(whole[first[0]] - 1, np.uintp)
+
+    def take(x: Any, indices: Any) -> Any:
+        """Whole slices along one axis, which is the usual case."""
+        # NumPy would copy all of a strided operand first.
+        if not x.flags.c_contiguous or (fills and (indices.astype(np.uintp) > last).any()):
+            return gather(x, indices)
+        return x.take(indices, 0, mode="clip").reshape(found_shape).transpose(back)
+
+    return take if first[0] == 0 and np.can_cast(inputs[1].dtype, np.intp) else gather
 
 
 def _scatter(combine: Function) -> Function:

@@ -1,8 +1,8 @@
 """What tracing a kernel would tell, such as the types of its results, learnt once for a whole family of sizes.
 
 The kernel is made again in its plain form, with `Hinted` sizes. What that trace tells is kept, in memory and on disk,
-with its guards, and serves every size that passes them. Any trace whose guards hold has taken the same branches, so the
-answer does not depend on which sizes came first.
+with its guards. It serves all sizes that pass them, and that are equal in the same places. A trace at any of those
+would be the same trace, so the answer does not depend on which sizes came first.
 """
 
 from __future__ import annotations
@@ -14,11 +14,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ..slowness import note_repeated
 from ..stats import COMPILING, activity
 from ..system import disk
 from ..system.target import PLAIN
 from .recipe import Recipe
-from .symbols import FUNCTIONS, Hinted, formula_of
+from .symbols import FUNCTIONS, Hinted, formula_of, pattern_of
 from .value import Aval, aval_of
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ T = TypeVar("T")
 # An op that pins a size has a variant for each value of it.
 MAX_VARIANTS = 24
 _MAX_SCOPES = 256
+TRACES_BEFORE_WARNING = 200
 
 
 @functools.lru_cache(4096)
@@ -65,9 +67,9 @@ class _Variant(NamedTuple):
         return bool(function_of_sizes(self.condition, len(sizes))(*sizes))
 
 
-_variants: dict[tuple[str, str], list[_Variant]] = {}
+_variants: dict[tuple[Any, ...], list[_Variant]] = {}
 # The last scope of each family of ops, and the kernels made in it. A pullback reuses its forward pass's trace there.
-_scopes: OrderedDict[str | None, tuple[Hinted, list[Any]]] = OrderedDict()
+_scopes: OrderedDict[Any, tuple[Hinted, list[Any]]] = OrderedDict()
 
 
 def _condition(scope: Hinted) -> str:
@@ -79,6 +81,8 @@ def _traced(recipe: Recipe, work_out: Callable[[Any], Any], scope: Hinted, made:
         with scope.pinning():
             made.append(kernel := recipe.resized(scope.sizes, PLAIN).make())
             fact = work_out(kernel)
+    except (MemoryError, RecursionError, Warning):
+        raise
     except Exception:
         # Whether the op needs real sizes or the call is wrong, a trace with real ones will tell.
         fact = None
@@ -87,10 +91,10 @@ def _traced(recipe: Recipe, work_out: Callable[[Any], Any], scope: Hinted, made:
 
 @activity(COMPILING)
 def _learnt(recipe: Recipe, work_out: Callable[[Any], Any]) -> _Variant:
-    sizes, family = recipe.sizes, recipe.root.family
+    sizes, family = recipe.sizes, (recipe.root.family, pattern_of(recipe.sizes))
     scope, made = _scopes.pop(family, (None, []))
     variant = None
-    if scope is not None and len(scope.sizes) == len(sizes) and _Variant(_condition(scope), None).holds(sizes):
+    if scope is not None and _Variant(_condition(scope), None).holds(sizes):
         variant = _traced(recipe, work_out, scope, made)
     if scope is None or variant is None or not variant.holds(sizes):
         scope, made = Hinted(sizes), []
@@ -101,6 +105,13 @@ def _learnt(recipe: Recipe, work_out: Callable[[Any], Any]) -> _Variant:
     return variant
 
 
+def _note_trace(recipe: Recipe, topic: str) -> None:
+    if topic == "results" and recipe.key and recipe.target != PLAIN:
+        note_repeated(
+            recipe.family, TRACES_BEFORE_WARNING, "is traced again for each size, since it needs their values"
+        )
+
+
 def general_fact(recipe: Recipe, topic: str, work_out: Callable[[Any], T]) -> T | None:
     """What `work_out(kernel)` gives for this recipe's kernel with symbolic sizes, or None if that cannot be traced.
 
@@ -108,13 +119,13 @@ def general_fact(recipe: Recipe, topic: str, work_out: Callable[[Any], T]) -> T 
     """
     if not recipe.is_general:
         return None
-    assert recipe.family is not None
-    variants = _variants.get(key := (recipe.family, topic))
+    variants = _variants.get(key := (recipe.family, topic, pattern_of(recipe.sizes)))
     if variants is None:
         variants = _variants[key] = disk.load(disk.traced_name(key)) or []
     for variant in variants:
         if variant.holds(recipe.sizes):
             return variant.fact
+    _note_trace(recipe, topic)
     variant = _learnt(recipe, work_out)
     _variants[key] = variants = [variant, *variants][:MAX_VARIANTS]
     disk.store(disk.traced_name(key), variants)
@@ -123,4 +134,9 @@ def general_fact(recipe: Recipe, topic: str, work_out: Callable[[Any], T]) -> T 
 
 def exact_fact(recipe: Recipe, topic: str, work_out: Callable[[], T]) -> T:
     """What `work_out()` gives for this recipe's kernel at its own sizes, from the disk if it is there."""
-    return disk.remembered(recipe.key and (recipe.key, topic), work_out)
+
+    def noted() -> T:
+        _note_trace(recipe, topic)
+        return work_out()
+
+    return disk.remembered(recipe.key and (recipe.key, topic), noted)

@@ -105,7 +105,7 @@ class Recipe:
     ) -> None:
         self.label, self.build, self.arguments = label, build, arguments
         self._inner: Recipe | None = next((x for x in arguments if type(x) is Recipe), None)
-        self.target: str | None = target or (self._inner and self._inner.target)
+        self.target: str | None = target or (self._inner.target if self._inner else None)
         sizes: list[Any] = []
         try:
             self.family = label and f"{label}{_described(arguments, sizes)}{self.target or ''}"

@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import numbers
 import operator
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -28,6 +30,15 @@ _ORDERS = {"__ge__": ">=", "__gt__": ">", "__le__": "<=", "__lt__": "<"}
 _converting = threading.RLock()
 
 
+def _after_fork() -> None:
+    global _converting
+    _converting = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
 class Refusal(Exception):
     """Why something cannot be done with symbolic sizes."""
 
@@ -40,6 +51,12 @@ def is_aware(caller: FrameType) -> bool:
 def formula_of(size: Any) -> str:
     """A size as a Python expression."""
     return str(size).replace("^", "**")
+
+
+def pattern_of(sizes: Sequence[int]) -> tuple[int, ...]:
+    """For each size, the position of the first that equals it."""
+    first: dict[int, int] = {}
+    return tuple([first.setdefault(size, at) for at, size in enumerate(sizes)])
 
 
 class Watched(export.SymbolicScope):
@@ -57,20 +74,18 @@ class Watched(export.SymbolicScope):
 class Hinted(Watched):
     """A variable for each distinct one of some real sizes, which answer every question about the variables.
 
-    A trace then takes the branches that it would take for those sizes, and is right wherever all the `guards` hold.
-    The variable `s3` is the entry at position 3.
+    A trace then takes the branches that it would take for those sizes. It is right for all sizes of the same pattern
+    that pass the `guards`. The variable `s3` is the entry at position 3.
     """
 
     def __init__(self, hints: Sequence[int]) -> None:
         super().__init__()
-        first: dict[int, int] = {}
-        for at, hint in enumerate(hints):
-            first.setdefault(hint, at)
-        variables = {hint: export.symbolic_shape(f"s{at}", scope=self)[0] for hint, at in first.items()}
-        self.sizes = [variables[hint] for hint in hints]
+        pattern = pattern_of(hints)
+        variables = {at: export.symbolic_shape(f"s{at}", scope=self)[0] for at in set(pattern)}
+        self.sizes = [variables[at] for at in pattern]
         # In order, since one may keep a later one from dividing by zero.
-        self.guards = {f"s{at} == s{first[hint]}": True for at, hint in enumerate(hints) if at != first[hint]}
-        self._values: dict[str, Any] = {**FUNCTIONS, **{f"s{at}": hint for hint, at in first.items()}}
+        self.guards: dict[str, bool] = {}
+        self._values: dict[str, Any] = {**FUNCTIONS, **{f"s{at}": hints[at] for at in variables}}
         self._answers: dict[str, bool] = {}
 
     def decide(self, size: Any, relation: str, other: Any) -> bool:
@@ -95,7 +110,7 @@ class Hinted(Watched):
         """Whether this is a finite number, or a size of this scope."""
         if type(other) is _size_type():
             return other.scope is self
-        return isinstance(other, numbers.Real) and abs(other) < float("inf")
+        return isinstance(other, numbers.Real) and math.isfinite(other)
 
     @contextlib.contextmanager
     def pinning(self) -> Iterator[None]:

@@ -6,12 +6,13 @@ The figures are microseconds on a desktop's processor, from counts of the work. 
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ..interpret.scripts import host_form
 from ..ir.graph import Graph
-from ..system.target import own_target, target
+from ..system.target import chosen, own_target
 from .histories import Histories, History, kernel_name, lock
 
 # What the interpreter spends beyond a program, for each kernel, call of NumPy and element; and a program's own start.
@@ -66,14 +67,14 @@ class Costs(NamedTuple):
 
 def can_interpret() -> bool:
     """Whether heavy work may run in NumPy. An accelerator's belongs on it."""
-    return setting.executor != "compile" and target() == own_target() == "cpu"
+    return setting.executor != "compile" and chosen.value is None and own_target() == "cpu"
 
 
-def costs_of(graph: Graph) -> Costs | None:
-    """The costs, or None if the graph is too large to interpret."""
+def costs_of(graph: Graph) -> Costs:
+    """The costs of a graph. If it is too large to interpret, a program saves without limit."""
     sizes = [aval.nbytes for step in graph.steps for aval in step[0].outputs]
-    if setting.executor == "auto" and (sum(sizes) > MAX_WRITTEN_BYTES or max(sizes, default=0) > MAX_ARRAY_BYTES):
-        return None
+    if sum(sizes) > MAX_WRITTEN_BYTES or max(sizes, default=0) > MAX_ARRAY_BYTES:
+        return Costs(math.inf, 0.0, False, ())
     calls = elements = lines = 0.0
     trains, alone = False, {}
     for kernel, _, _, _ in graph.steps:
@@ -102,9 +103,11 @@ _families = Histories("family accounts", _Account, limit=1024)
 _lone_kernels = Histories("lone kernels", History, limit=2048)
 
 
-def is_negligible(costs: Costs) -> bool:
-    """Whether no number of runs would repay a program, so that no account need be kept."""
-    return setting.executor == "interpret" or (costs.saving <= 0 and not costs.alone)
+def plain_verdict(costs: Costs) -> Verdict | None:
+    """The verdict, if it needs no account of the runs so far."""
+    if costs.saving == math.inf:
+        return Verdict.PROGRAM
+    return Verdict.INTERPRETER if costs.saving <= 0 and not costs.alone else None
 
 
 def appraise(name: str, family_name: Callable[[], str], costs: Costs) -> Verdict:

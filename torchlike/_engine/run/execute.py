@@ -168,15 +168,15 @@ def _verdict(graph: Graph, passes: Sequence[Pass]) -> tuple[Verdict, Entry | Non
     """Which executor the graph has earned, and its structure's entry if that had to be found."""
     if not executors.can_interpret() or placement_of(graph) is not None:
         return Verdict.PROGRAM, None
+    if executors.setting.executor == "interpret":
+        return Verdict.INTERPRETER, None
     entry = known_entry(graph)
-    costs = executors.costs_of(graph) if entry is None or entry.costs is None else entry.costs
-    if costs is None:
-        return Verdict.PROGRAM, entry
-    if executors.is_negligible(costs):
-        return Verdict.INTERPRETER, entry
+    costs = (entry and entry.costs) or executors.costs_of(graph)
+    if (verdict := executors.plain_verdict(costs)) is Verdict.INTERPRETER:
+        return verdict, entry
     entry = entry or entry_for(graph)
     entry.costs = costs
-    if any(one.saves_memory and _plan_of(one, graph, entry) for one in passes):
+    if verdict is Verdict.PROGRAM or any(one.saves_memory and _plan_of(one, graph, entry) for one in passes):
         return Verdict.PROGRAM, entry
     return executors.appraise(entry.name, lambda: entry.family(graph), costs), entry
 

@@ -16,13 +16,22 @@ from ..ir.graph import Graph
 from ..ir.kernel import Kernel
 from ..ir.value import Cell
 from ..settings import jax_settings
+from ..slowness import note_repeated
 from ..stats import COMPILING, INTERPRETING, RUNNING, activity, count
+
+COMPILES_BEFORE_WARNING = 16
 
 _executables: weakref.WeakKeyDictionary[Kernel, Any] = weakref.WeakKeyDictionary()
 
 
 @activity(COMPILING)
 def _compiled(kernel: Kernel) -> Any:
+    form = kernel.host_form
+    why = form.obstacle if form and form.obstacle else "its graph keeps changing"
+    text = f"is compiled again for each size or setting, since {why}"
+    note_repeated(
+        kernel.recipe.family or kernel.name, COMPILES_BEFORE_WARNING, text, f"`{kernel.name}` at {kernel.origin}"
+    )
     key = kernel.recipe.key and ("alone", kernel.recipe.key)
     _executables[kernel] = found = executable(key, lambda: kernel.alone.lower(*kernel.abstract_arguments()))
     count("compiles")
