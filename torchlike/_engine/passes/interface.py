@@ -45,6 +45,9 @@ class Pass:
     nested: on the steps of a body that is traced, as under `as_pure`, given the cells that it returns.
     split: on the instructions of a program, given its inputs' types and its outputs. It gives regions to compile apart.
     lower: on the instructions of a program or of a body, when they are compiled. The results keep their slots.
+
+    A graph is compiled from its first run on if a pass that `saves_memory` has a plan for it. Such a pass is left out
+    while NaNs are watched for, since it skips values.
     """
 
     name: str
@@ -52,3 +55,4 @@ class Pass:
     nested: Callable[[Sequence[Step], Sequence[Cell]], Sequence[Step] | None] | None = None
     split: Callable[[Sequence[Any], Sequence[Aval], Collection[int]], Sequence[Any] | None] | None = None
     lower: Callable[[Sequence[Any], Target], Sequence[Any]] | None = None
+    saves_memory: bool = False

@@ -7,13 +7,13 @@ from typing import Any
 
 from ..ir.graph import Graph, Instruction, Step, instructions
 from ..ir.value import Cell
-from . import loop_rolling, sharding
+from . import loop_rolling, residuals, sharding
 from .interface import Target
 from .padding import history
 from .regions import splitting as regions
 from .tiled_loss import rewrite as tiled_loss
 
-PASSES = (tiled_loss.PASS, history.PASS, regions.PASS, sharding.PASS, loop_rolling.PASS)
+PASSES = (tiled_loss.PASS, residuals.PASS, history.PASS, regions.PASS, sharding.PASS, loop_rolling.PASS)
 
 # Those that are switched on. It is edited in place.
 active = list(PASSES)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ir.facts import fact_about
+from ...ir.facts import exact_fact
 from ...ir.jaxprs import bind, evaluate_jaxpr
 from ...ir.kernel import Kernel
 from ...ir.recipe import Recipe
@@ -152,12 +152,14 @@ def handover(earlier: Kernel, later: Kernel, same: tuple[int | None, ...]) -> Ha
     For each operand of the later one, `same` has its place among those of the earlier one, or None.
     """
     pair = functools.cache(lambda: _Pair(earlier, later, same))
-    giving, taking = (Recipe("handover", _again, x, earlier.recipe, later.recipe, same) for x in ("earlier", "later"))
+    giving, taking = (
+        Recipe("handover", _again, role, earlier.recipe, later.recipe, same, exact=True) for role in ("earlier", "later")
+    )
 
     def work_out() -> tuple[tuple[Aval, ...], tuple[int, ...], tuple[int, ...]]:
         return pair().extras, pair().keeps, pair().takes
 
-    extras, keeps, takes = fact_about(giving, work_out)
+    extras, keeps, takes = exact_fact(giving, "handover", work_out)
     if not takes:
         return None
     results = (*earlier.outputs, *extras)

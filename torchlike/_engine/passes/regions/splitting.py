@@ -26,6 +26,8 @@ MIN_REGION = 64
 _OVERHEAD = 32
 # What it must save to cut the work on each weight apart, and to cut layers apart, across which XLA fuses nothing.
 MIN_SAVING, MIN_SAVING_OF_LAYERS = 400, 1000
+# XLA takes a megabyte for each update in an executable, so unlike updates are compiled this many at a time.
+MAX_WEIGHTS = 128
 
 
 def identity(kernel: Kernel) -> Any:
@@ -139,13 +141,16 @@ class _Cutter:
         return int(np.cumsum(changes)[:-1].reshape(2, period).sum(0).argmin())
 
     def _between_weights(self, start: int, end: int) -> list[int]:
-        """Cuts around each weight's steps, where many weights come in no order and most share their shape."""
+        """Cuts where many weights come in no order: around each if most share their shape, or else now and then."""
         cuts: list[int] = []
         for is_of_weight, group in itertools.groupby(range(start, end), self._of_weight.__getitem__):
             run = list(group)
-            kinds = len(set(self._items[run].tolist()))
-            if is_of_weight and len(run) * _HEAVY >= MIN_SAVING + kinds * _OVERHEAD:
-                cuts += [at for at in run[1:] if not _feeds(*self._code[at - 1 : at + 1])] + [run[0], run[-1] + 1]
+            if is_of_weight:
+                firsts = [run[0], *(at for at in run[1:] if not _feeds(*self._code[at - 1 : at + 1]))]
+                if len(run) * _HEAVY >= MIN_SAVING + len(set(self._items[run].tolist())) * _OVERHEAD:
+                    cuts += [*firsts, run[-1] + 1]
+                elif len(firsts) > MAX_WEIGHTS:
+                    cuts += [*firsts[::MAX_WEIGHTS], run[-1] + 1]
         return cuts
 
 
@@ -169,7 +174,8 @@ def split(code: Sequence[Instruction], inputs: Sequence[Aval], outputs: Collecti
     regions = _regions(lines, [line.results[0] in rolled for line in lines])
     if _saving(regions, lambda line: not _is_of_weight(line)) < MIN_SAVING_OF_LAYERS:
         regions = _regions(lines, [not _is_of_weight(line) for line in lines])
-        if _saving(regions, _is_of_weight) < MIN_SAVING:
+        is_long = sum(map(_is_of_weight, lines)) > 3 * MAX_WEIGHTS
+        if len(regions) == 1 or (_saving(regions, _is_of_weight) < MIN_SAVING and not is_long):
             return None
     return with_own_views(with_handovers(regions), outputs)
 
