@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 import torch as pytorch
 from breadth.porting import Port
-from oracle import Seen, compiled, normal, plain
+from oracle import Seen, compiled, interpreted, normal, plain
 
 import torchlike
 from torchlike._engine.policy import programs
@@ -20,6 +20,7 @@ RTOL, ATOL = 1e-4, 1e-5
 # Past those, torchlike may be this many times as far from PyTorch's float64 answer as PyTorch's float32 one is.
 ROUNDING_FACTOR = 8
 # This many cases are recorded before any is read, so that they share a program.
+EXECUTORS = {"interpreted": interpreted, "compiled": compiled}
 BATCH = 16
 
 
@@ -129,36 +130,37 @@ def _is_refusal(error):
 
 
 @contextlib.contextmanager
-def _setting(tracked):
+def _setting():
     with (
         warnings.catch_warnings(),
         np.errstate(all="ignore"),
         mock.patch.object(dropout_masks, "_exact", True),
         # No graph here repeats, and each should still be compiled whole.
         mock.patch.object(programs, "RESTLESS_RUNS", 0),
-        compiled() if tracked else contextlib.nullcontext(),
     ):
         warnings.simplefilter("ignore")
         yield
 
 
 def judge(verdict, cases, tracked):
-    """Add labelled cases to a verdict: compiled and with gradients if `tracked`, and otherwise as they come."""
-    with _setting(tracked):
+    """Add labelled cases to a verdict: with gradients on each executor if `tracked`, and otherwise as they come."""
+    with _setting():
         expected = [(label, case, _outcomes(pytorch, [case], tracked)[0]) for label, case in cases]
         valid = [item for item in expected if not isinstance(item[2], Exception)]
         verdict.counts["run compiled" if tracked else "run"] += len(expected)
         verdict.counts["raised by PyTorch"] += len(expected) - len(valid)
         for start in range(0, len(valid), BATCH):
             batch = valid[start : start + BATCH]
-            outcomes = _outcomes(torchlike, [case for _, case, _ in batch], tracked)
-            for (label, case, want), got in zip(batch, outcomes, strict=True):
-                _note(verdict, label, case, tracked, want, got)
+            for executor in EXECUTORS if tracked else [""]:
+                with EXECUTORS.get(executor, contextlib.nullcontext)():
+                    outcomes = _outcomes(torchlike, [case for _, case, _ in batch], tracked)
+                for (label, case, want), got in zip(batch, outcomes, strict=True):
+                    _note(verdict, label, case, executor, want, got)
 
 
-def _note(verdict, label, case, tracked, want, got):
+def _note(verdict, label, case, executor, want, got):
     if not isinstance(got, Exception):
-        fault = difference(want, got, lambda: _outcomes(pytorch, [case], tracked, wide=True)[0])
+        fault = difference(want, got, lambda: _outcomes(pytorch, [case], bool(executor), wide=True)[0])
     elif _is_refusal(got):
         verdict.counts["refused"] += 1
         if (reason := str(got).partition("\n")[0]) not in verdict.refusals:
@@ -166,6 +168,6 @@ def _note(verdict, label, case, tracked, want, got):
         return
     else:
         fault = f"{type(got).__name__}: {got}"
-    verdict.counts["differed" if fault else "matched compiled" if tracked else "matched"] += 1
+    verdict.counts["differed" if fault else f"matched {executor}".strip()] += 1
     if fault and len(verdict.faults) < 8:
-        verdict.faults.append(f"{fault} <- {'compiled ' * tracked}{label}")
+        verdict.faults.append(f"{fault} <- {executor} {label}")

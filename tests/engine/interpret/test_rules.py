@@ -145,11 +145,24 @@ def test_sorting(dtype):
     check(every, x)
 
 
+def test_fourier_transforms():
+    def every(x):
+        spectra = jnp.fft.fft2(x), jnp.fft.rfft(x), jnp.fft.rfftn(x)
+        return spectra, jnp.fft.ifft(spectra[0]), jnp.fft.irfft(spectra[0], 9), jnp.fft.irfftn(spectra[2], x.shape)
+
+    check(every, floats(np.random.default_rng(6), 3, 4, 6, special=False), tol=1e-4)
+
+
 def test_loops_and_branches():
     def every(x, count):
         scans = [lax.scan(lambda h, row: (jnp.tanh(h + row), h.sum()), x[0], x, reverse=back) for back in (0, 1)]
         doubled = jax.vmap(lambda row, n: lax.while_loop(lambda s: s[1] < n, lambda s: (s[0] * 2, s[1] + 1), (row, 0)))
-        return scans, doubled(x, count), [lax.switch(n, [jnp.sin, jnp.cos, jnp.zeros_like], x) for n in count]
+        return (
+            jnp.diagonal(x[:3]),
+            scans,
+            doubled(x, count),
+            [lax.switch(n, [jnp.sin, jnp.cos, jnp.zeros_like], x) for n in count],
+        )
 
     check(every, floats(np.random.default_rng(5), 4, 3, special=False), np.array([-1, 1, 2, 5]))
 

@@ -45,4 +45,9 @@ def _cond(branches: Sequence[Function]) -> Function:
     return lambda index, *operands: branches[min(max(int(index), 0), len(branches) - 1)](*operands)
 
 
-RULES: dict[str, Function] = {"cond": _cond, "scan": _scan, "while": _while}
+def _platform_index(platforms: Sequence[Sequence[str] | None]) -> Function:
+    index = np.int32(next(at for at, names in enumerate(platforms) if names is None or "cpu" in names))
+    return lambda: index
+
+
+RULES: dict[str, Function] = {"cond": _cond, "platform_index": _platform_index, "scan": _scan, "while": _while}

@@ -133,6 +133,8 @@ FUNCTIONS: dict[str, Function] = {
     "sub": np.subtract, "tan": np.tan, "tanh": np.tanh, "xor": np.bitwise_xor,
 }  # fmt: skip
 RULES: dict[str, Function] = {
+    "bessel_i0e": _special("i0e"),
+    "bessel_i1e": _special("i1e"),
     "complex": _complex,
     "convert_element_type": _convert,
     "div": _div,

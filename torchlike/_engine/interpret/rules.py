@@ -7,12 +7,12 @@ import inspect
 import math
 from typing import Any
 
-from . import control, indexing, moves, ordering, pointwise, reductions
+from . import control, fourier, indexing, moves, ordering, pointwise, reductions
 from .pointwise import Function
 
 RULES: dict[str, Function] = {
     name: rule
-    for family in (control, indexing, moves, ordering, pointwise, reductions)
+    for family in (control, fourier, indexing, moves, ordering, pointwise, reductions)
     for name, rule in family.RULES.items()
 }
 POINTWISE = frozenset({*pointwise.FUNCTIONS, *pointwise.RULES})
