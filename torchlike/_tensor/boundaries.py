@@ -110,6 +110,19 @@ def _is_whole(tensor: Tensor) -> bool:
     return tensor._layout is storage.layout and not storage.exposed
 
 
+def write_together(targets: Sequence[Tensor], values: Sequence[Value]) -> None:
+    """`write_value` for many weights, gradients or buffers, most of which share one entry in the undo journal."""
+    storages, whole = [], []
+    for target, value in zip(targets, values, strict=True):
+        if _is_whole(target) and target._counter is not None:
+            storages.append(target._storage)
+            whole.append(value)
+            target._counter[0] += 1
+        else:
+            write_value(target, value)
+    replace_together(storages, whole)
+
+
 def _set_counts(counters: Sequence[Tensor], count: int) -> None:
     array = np.array(count, np.float32)
     value, storages = constant(array), []
@@ -154,15 +167,7 @@ class Update:
         tape = current.tape
         with uninterrupted():
             tape.on_failure(owner, undo, finish())
-            storages, values = [], []
-            for target, value in zip(self._targets, self._values, strict=True):
-                if _is_whole(target) and target._counter is not None:
-                    storages.append(target._storage)
-                    values.append(value)
-                    target._counter[0] += 1
-                else:
-                    write_value(target, value)
-            replace_together(storages, values)
+            write_together(self._targets, self._values)
             for counters, count in self._counts:
                 _set_counts(counters, count)
             tape.set_mark(self._values)
