@@ -75,7 +75,8 @@ def step_op(make: Callable[..., optax.GradientTransformation]) -> Op:
 
     def step(operands: Raws, settings: tuple[Any, ...]) -> list[Array]:
         param, *buffers, gradient, numbers = operands
-        count, *varying = jnp.unstack(numbers)
+        # The slice has a known length even where the sizes are symbolic.
+        count, *varying = jnp.unstack(jax.lax.slice_in_dim(numbers, 0, 1 + sum(x is float for x in settings)))
         with may_fuse():
             filled = [weakly_typed(varying.pop(0)) if setting is float else setting for setting in settings]
             return _advance(make(*filled), param, buffers, gradient, count)

@@ -12,10 +12,10 @@ from ..._engine.location import warn
 from ..._functions.creation import tensor
 from ..._ops.core.define import Op
 from ..._ops.nn import clipping
-from ..._tensor.boundaries import separate_writes
+from ..._tensor.boundaries import separate_writes, write_together
 from ..._tensor.dispatch import record_without_history
 from ..._tensor.foreign import refuse_pytorch
-from ..._tensor.inplace import check_editable, write_value
+from ..._tensor.inplace import check_editable
 from ..._tensor.per_weight import PerWeight, shared_numbers
 from ..._tensor.tensor import Tensor, from_value, value_of
 
@@ -42,9 +42,7 @@ def _rewrite(op: Op, gradients: list[Tensor], setting: Value) -> None:
         if gradient._counter is None:
             check_editable(gradient, tracked=False)
     with PerWeight(op) as step:
-        values = [step.record([value_of(gradient), setting])[0] for gradient in gradients]
-        for gradient, value in zip(gradients, values, strict=True):
-            write_value(gradient, value)
+        write_together(gradients, [step.record([value_of(gradient), setting])[0] for gradient in gradients])
 
 
 def _get_total_norm(
@@ -112,7 +110,9 @@ def clip_grad_norm(*args: Any, **kwargs: Any) -> Tensor:
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
     """Clamp every element of the gradients to `[-clip_value, clip_value]`."""
-    _rewrite(clipping.clip_to_value, _gradients(parameters), shared_numbers(float(clip_value)))
+    bound = shared_numbers(float(clip_value))
+    for apart in separate_writes(_gradients(parameters)):
+        _rewrite(clipping.clip_to_value, apart, bound)
 
 
 # PyTorch defines and pickles these two under their private names.
