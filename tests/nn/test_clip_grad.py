@@ -46,13 +46,23 @@ def unusual_lists(torch):
     return norms, [param.grad for param in params]
 
 
+def complex_and_shared(torch):
+    params = [torch.zeros(2, dtype=torch.complex64), torch.zeros(2), torch.zeros(2)]
+    whole = torch.tensor([3.0, -4.0, 0.1, 5.0])
+    params[0].grad, params[1].grad, params[2].grad = torch.tensor([3 + 4j, 1j]), whole[:2], whole[2:]
+    torch.nn.utils.clip_grad_value_(params[1:], 2)
+    return torch.nn.utils.clip_grad_norm_(params, 1), whole, params[0].grad
+
+
 def infinite(torch, **options):
     params = with_gradients(torch)
     params[1].grad[0] = math.inf
     return torch.nn.utils.clip_grad_norm_(params, 1, **options), [param.grad for param in params]
 
 
-@pytest.mark.parametrize("case", [by_norm, by_value, in_two_parts, mixed_dtypes, unusual_lists, infinite])
+@pytest.mark.parametrize(
+    "case", [by_norm, by_value, in_two_parts, mixed_dtypes, unusual_lists, complex_and_shared, infinite]
+)
 def test_clipping(case):
     agree(case)
     with compiled():
