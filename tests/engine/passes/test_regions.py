@@ -245,7 +245,7 @@ def test_the_longest_repeat_is_found():
     pick = random.Random(0)
     for _ in range(100):
         body = [*pick.choices(range(4), k=pick.randrange(1, 60)), 4]
-        before, turns = [5] + pick.sample(range(6, 30), pick.randrange(20)), pick.randrange(3, 9)
+        before, turns = [5, *pick.sample(range(6, 30), pick.randrange(20))], pick.randrange(3, 9)
         items = np.array([*before, *body * turns, 30])
         assert repeats.best_repeat(items, np.ones_like(items)) == (len(before), len(items) - 1, len(body))
     assert repeats.best_repeat(np.arange(50), np.ones(50)) is None

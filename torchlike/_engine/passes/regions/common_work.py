@@ -121,7 +121,9 @@ class _Pair:
         self._terms, first, second = _Terms(), earlier.trace(), later.trace()
         self._own = [_Term(aval) for aval in first.in_avals]
         places = [*same, *[None] * len(later.numbers)]
-        others = [_Term(aval) if at is None else self._own[at] for at, aval in zip(places, second.in_avals, strict=True)]
+        others = [
+            _Term(aval) if at is None else self._own[at] for at, aval in zip(places, second.in_avals, strict=True)
+        ]
         results, self._wanted = self._terms.of(first, self._own), self._terms.of(second, others)
         stored = {x for x in _reached(results) if x.is_worth_storing() or (x in results and x.equation and x.varies)}
         if first.effects or second.effects:
@@ -153,7 +155,8 @@ def handover(earlier: Kernel, later: Kernel, same: tuple[int | None, ...]) -> Ha
     """
     pair = functools.cache(lambda: _Pair(earlier, later, same))
     giving, taking = (
-        Recipe("handover", _again, role, earlier.recipe, later.recipe, same, exact=True) for role in ("earlier", "later")
+        Recipe("handover", _again, role, earlier.recipe, later.recipe, same, exact=True)
+        for role in ("earlier", "later")
     )
 
     def work_out() -> tuple[tuple[Aval, ...], tuple[int, ...], tuple[int, ...]]:

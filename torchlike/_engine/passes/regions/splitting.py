@@ -21,7 +21,7 @@ from .repeats import best_repeat
 # Costs are in units of what a pointwise op takes to compile, which is about 3 ms.
 _HEAVY = 4
 # A region has at least this much in it, so that calling it takes little beside recording it.
-MIN_REGION = 64
+MIN_REGION = 32
 # What one more executable costs.
 _OVERHEAD = 32
 # What it must save to cut the work on each weight apart, and to cut layers apart, across which XLA fuses nothing.
