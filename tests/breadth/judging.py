@@ -19,8 +19,8 @@ from torchlike._functions import dropout_masks
 RTOL, ATOL = 1e-4, 1e-5
 # Past those, torchlike may be this many times as far from PyTorch's float64 answer as PyTorch's float32 one is.
 ROUNDING_FACTOR = 8
-# This many cases are recorded before any is read, so that they share a program.
 EXECUTORS = {"interpreted": interpreted, "compiled": compiled}
+# This many cases are recorded before any is read, so that they share a program.
 BATCH = 16
 
 

@@ -41,7 +41,7 @@ the run behind this page took a seeded part of the samples of the entries that a
 - Operators are the `op_db` entries that have float32 samples on the CPU. Each sample is copied with its strides. The
   results' values, shapes, dtypes and `requires_grad` are compared, and so are the arguments after the call.
 - The forward run uses host tensors, so light ops run in NumPy. A seeded few samples of each entry
-  (at most {compiled}) run again through XLA, at its lowest optimization level, and the
+  (at most {compiled}) run again in the interpreter, and through XLA at its lowest optimization level. The
   gradients of a random projection of their results are compared.
 - The gradients of the other samples are not checked, so an entry can pass though one of them would be refused, as those
   of `embedding(sparse=True)` are. Nor are second derivatives, other dtypes and error messages.
