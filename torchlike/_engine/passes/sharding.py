@@ -144,7 +144,7 @@ def _constrained(kernel: Kernel, asked: _Constraints) -> Kernel:
             results[at] = lax.with_sharding_constraint(total, sharding)
         return results
 
-    return Kernel(kernel.name, function, kernel.inputs, kernel.numbers, kernel.outputs)
+    return Kernel(kernel.name, function, kernel.inputs, kernel.numbers, kernel.outputs, form=kernel.form)
 
 
 class Placement(NamedTuple):
