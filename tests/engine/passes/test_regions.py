@@ -88,8 +88,16 @@ def test_a_pullback_in_another_region_repeats_no_reduction(chains):
 
 
 def test_a_small_model_stays_one_program(monkeypatch):
-    monkeypatch.setattr(chain.Chain, "__init__", None)
+    splits, real = [], chain.regions_of
+    monkeypatch.setattr(chain, "regions_of", lambda graph: splits.append(real(graph)))
     agree(trained, 2, 3, (3,))
+    assert splits == [None]
+
+
+def test_a_fault_in_the_pass_leaves_the_graph_whole(chains, monkeypatch):
+    monkeypatch.setattr(splitting, "best_repeat", None)
+    agree(trained, 2, 2, (3,))
+    assert not chains
 
 
 def test_regions_are_padded(chains):

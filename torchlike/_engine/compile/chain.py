@@ -20,7 +20,7 @@ from ..passes.regions.crossing import Region
 from ..passes.regions.splitting import identity
 from ..passes.sharding import Placement
 from ..stats import COMPILING, RUNNING, activity, remark
-from ..system import heap
+from ..system import heap, memory
 from .executables import compiling_many
 from .program import Program, donations
 
@@ -103,7 +103,7 @@ def _with_spare_outputs(uses: Sequence[_Use]) -> list[_Use]:
 def _graph(code: Code, dead: frozenset[int]) -> Graph:
     """As much of a graph as compiling needs."""
     avals = [aval for item in code.structure if type(item) is Kernel for aval in item.outputs]
-    graph = object.__new__(Graph)
+    graph = Graph((), (), None)
     graph.structure, graph.dead = code.structure, dead
     graph.inputs = [Value(aval).cell for aval in code.inputs]
     graph.outputs = {slot: Value(avals[slot]).cell for slot in code.outputs}
@@ -229,7 +229,15 @@ def _once_more(region: Program, arguments: Sequence[Any], token: Any) -> list[An
         ) from error
 
 
+@activity(COMPILING)
 def program_of(graph: Graph, placement: Placement | None = None) -> Program:
     """The graph's program, compiled now. One that is spread over devices is compiled whole."""
-    regions = None if placement is not None else regions_of(graph)
-    return Program(graph, placement) if regions is None else Chain(graph, regions)
+    try:
+        if placement is None and (regions := regions_of(graph)) is not None:
+            return Chain(graph, regions)
+    except Exception as error:
+        # A pass is only a shortcut, so no fault in it may fail a valid graph.
+        if isinstance(error, Warning) or memory.is_exhaustion(error):
+            raise
+        remark("regions", f"A program was compiled whole, since its regions could not be: {error}")
+    return Program(graph, placement)

@@ -12,6 +12,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax.extend.core import jaxprs_in_params
 
 from ...ir.facts import exact_fact
 from ...ir.jaxprs import bind, evaluate_jaxpr
@@ -29,7 +30,6 @@ _REPEATED = frozenset({
     "square", "squeeze", "stop_gradient", "sub", "tanh", "transpose", "xor",
 })  # fmt: skip
 _BODIES = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
-_FEW = 16
 
 
 class _Term:
@@ -59,8 +59,7 @@ class _Terms:
         return evaluate_jaxpr(jaxpr, arguments, self._step, self._constant)
 
     def _constant(self, array: Any, aval: Any) -> _Term:
-        is_small = isinstance(aval.dtype, np.dtype) and aval.size <= _FEW
-        key = aval.dtype, aval.shape, np.asarray(array).tobytes() if is_small else id(array)
+        key = (aval.dtype, aval.shape, np.asarray(array).tobytes()) if isinstance(aval.dtype, np.dtype) else object()
         return self.made.setdefault(key, [_Term(aval, constant=array, varies=False)])[0]
 
     def _step(self, equation: Any, operands: list[_Term]) -> list[_Term]:
@@ -68,9 +67,8 @@ class _Terms:
         if name in _BODIES and not is_free:
             return self.of(equation.params[_BODIES[name]], operands)
         key: Any = name, is_free, tuple(operands), tuple(sorted(equation.params.items()))
-        try:
-            hash(key)
-        except TypeError:
+        # Whether two jaxprs are one object depends on JAX's caches, and a program's bits may not.
+        if any(jaxprs_in_params(equation.params)) or not _is_hashable(key):
             key = object()
         if key not in self.made:
             varies = any(operand.varies for operand in operands)
@@ -93,6 +91,14 @@ class _Terms:
         return [values[term] for term in wanted]
 
 
+def _is_hashable(key: Any) -> bool:
+    try:
+        hash(key)
+    except TypeError:
+        return False
+    return True
+
+
 def _reached(terms: Sequence[_Term], ends: Collection[_Term] = ()) -> dict[_Term, None]:
     """The terms and all that they are made from, without looking past the `ends`."""
     found: dict[_Term, None] = {}
@@ -105,8 +111,7 @@ def _reached(terms: Sequence[_Term], ends: Collection[_Term] = ()) -> dict[_Term
 
 
 class Handover(NamedTuple):
-    """The `earlier` kernel has further results. The `later` takes the operands that it `keeps`, and then those results
-    of the earlier one that it `takes`."""
+    """`earlier` may have further results. `later` takes the operands that it `keeps`, then the results it `takes`."""
 
     earlier: Kernel
     later: Kernel
