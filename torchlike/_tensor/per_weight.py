@@ -7,16 +7,18 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
+from .._engine.ir.forms import OfWeight
 from .._engine.ir.kernel import Kernel
 from .._engine.ir.recipe import Recipe
 from .._engine.ir.value import Aval, Value, aval_of
 from .._engine.record.tape import current
+from .._ops.core import rules
 from .._ops.core.define import Op
 from .device import CPU
 from .dispatch import _plan
@@ -40,6 +42,13 @@ def shared_numbers(numbers: float | list[float]) -> Value:
     """Numbers as one operand for many steps, so that a program works out only once what follows from them."""
     shape, listed = ((len(numbers),), numbers) if isinstance(numbers, list) else ((), [numbers])
     return current.tape.record(_packing(shape), (), listed)[0]
+
+
+def weight_op(function: Callable[..., Any], name: str) -> Op:
+    """An op for `PerWeight` that is made on demand. The name must tell it from all others, in any process."""
+    made = Op(function, rules.unchanged, name, expose="none", host=False, differentiable=False, form=OfWeight)
+    made.label = name
+    return made
 
 
 class PerWeight:

@@ -159,9 +159,9 @@ class FusedOptimizer(Optimizer):
             with PerWeight(_step_op(self._transformation), constants) as step:
                 numbers = shared_numbers([float(count), *varying])
                 for param, state in members:
-                    replaced = [param, *map(state.__getitem__, slots)]
-                    targets += replaced
-                    results += step.record([*map(value_of, replaced), value_of(param._grad), numbers])
+                    tensors: list[Any] = [param, *map(state.__getitem__, slots), param._grad]
+                    targets += tensors[:-1]
+                    results += step.record([*map(value_of, tensors), numbers])
             update.write(targets, results)
             if counted:
                 update.set_counts([state["step"] for _, state in members], count + 1)

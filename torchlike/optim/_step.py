@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 
-from .._engine.ir.forms import OfWeight
-from .._ops.core import rules
 from .._ops.core.define import Array, Arrays, Op, Raw, Raws
 from .._ops.core.xp import may_fuse
+from .._tensor.per_weight import weight_op
 
 if TYPE_CHECKING:
     import optax
@@ -81,7 +80,4 @@ def step_op(make: Callable[..., optax.GradientTransformation]) -> Op:
             filled = [weakly_typed(varying.pop(0)) if setting is float else setting for setting in settings]
             return _advance(make(*filled), param, buffers, gradient, count)
 
-    name = f"{make.__name__}_step"
-    made = Op(step, rules.unchanged, name, expose="none", host=False, differentiable=False, form=OfWeight)
-    made.label = name
-    return made
+    return weight_op(step, f"{make.__name__}_step")

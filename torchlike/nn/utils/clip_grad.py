@@ -7,7 +7,6 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from ..._engine.ir.value import Value
 from ..._engine.location import warn
 from ..._functions.creation import tensor
 from ..._ops.core.define import Op
@@ -36,7 +35,7 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     return [parameter._grad for parameter in _listed(parameters) if parameter._grad is not None]
 
 
-def _rewrite(op: Op, gradients: list[Tensor], setting: Value) -> None:
+def _rewrite(op: Op, gradients: list[Tensor], setting: Any) -> None:
     """Replace each gradient by what the op makes of it and the setting."""
     for gradient in gradients:
         if gradient._counter is None:
