@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +24,8 @@ from .._ops.core.define import Op
 from .device import CPU
 from .dispatch import _plan
 from .tensor import from_value
+
+_aval = operator.attrgetter("aval")
 
 
 @functools.cache
@@ -71,7 +74,7 @@ class PerWeight:
 
     def record(self, operands: list[Value]) -> list[Value]:
         """The op's results."""
-        avals = tuple([value.aval for value in operands])
+        avals = tuple(map(_aval, operands))
         kernel = self._kernels.get(avals)
         if kernel is None:
             # One plan serves every weight of a dtype, so a step seldom looks for a second.

@@ -8,6 +8,7 @@ import pytest
 from oracle import agree, assert_same, normal, observe
 
 import torchlike
+import torchlike.utils.checkpoint
 from torchlike._engine.compile import chain, program
 from torchlike._engine.passes.regions import repeats, splitting
 from torchlike._engine.system import disk
@@ -105,12 +106,29 @@ def test_regions_are_padded(chains):
         model = torch.nn.Sequential(*[part for _ in range(5) for part in (torch.nn.Linear(3, 3), torch.nn.Softmax(0))])
         for length in lengths:
             x = torch.tensor(normal(length, 3))
+            model.zero_grad()
             (model(x) * x).sum().backward()
             yield model[0].weight.grad.tolist()
 
     lengths = (9, 10, 11, 13, 12)
     agree(lambda torch: list(case(torch)))
     assert len(chains) == len(lengths) and chains[-1] is chains[-2]
+
+
+def test_checkpointed_layers_with_dropout_under_autocast(chains):
+    def case(torch):
+        x, layers = torch.ones(4, 4), [torch.nn.Linear(4, 4) for _ in range(6)]
+        for layer in layers:
+            block = torch.nn.Sequential(layer, torch.nn.Dropout(0.3), torch.nn.Softmax(0))
+            with torch.autocast("cpu", torch.bfloat16):
+                x = x + torch.utils.checkpoint.checkpoint(block, x, use_reentrant=False)
+        x.square().sum().backward()
+        return x, [layer.weight.grad for layer in layers]
+
+    split = observe(torchlike, case)
+    assert len(chains[0]._calls) > len(executables(chains[0]))
+    torchlike.set_pass("regions", False)
+    assert_same(observe(torchlike, case), split, tol=2e-2)
 
 
 def test_layers_are_cut_before_a_tiled_loss(chains):
