@@ -132,6 +132,15 @@ def test_tracing_or_compiling_at_each_size_warns_once(traces, monkeypatch):
     assert f"at {__file__}:" in compiled and "since NumPy has no form of `cholesky`" in compiled
 
 
+def test_a_kernel_with_no_sizes():
+    def case(torch):
+        whole, part = torch.ones(1, requires_grad=True), torch.ones((), requires_grad=True)
+        torch.as_strided_scatter(whole * 2, part * 3, (), ()).sum().backward()
+        return part.grad
+
+    agree(case)
+
+
 def test_errors_give_the_real_sizes():
     for size in (5, 6):
         torchlike.ones(size, 3, requires_grad=True) @ torchlike.ones(3, 2)

@@ -104,6 +104,7 @@ RULES: dict[str, Function] = {
     "concatenate": lambda dimension: lambda *arrays: np.concatenate(arrays, dimension),
     "dynamic_slice": _dynamic_slice,
     "dynamic_update_slice": lambda: _updated_slice,
+    **dict.fromkeys(("empty", "empty2"), lambda outputs: lambda: np.zeros(*outputs[0])),
     "iota": _iota,
     "pad": _pad,
     "reshape": _reshape,

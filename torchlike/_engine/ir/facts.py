@@ -17,7 +17,7 @@ import numpy as np
 from ..slowness import note_repeated
 from ..stats import COMPILING, activity
 from ..system import disk
-from ..system.target import PLAIN
+from ..system.target import PLAIN, chosen, targeting
 from .recipe import Recipe
 from .symbols import FUNCTIONS, Hinted, formula_of, pattern_of
 from .value import Aval, aval_of
@@ -78,7 +78,7 @@ def _condition(scope: Hinted) -> str:
 
 def _traced(recipe: Recipe, work_out: Callable[[Any], Any], scope: Hinted, made: list[Any]) -> _Variant:
     try:
-        with scope.pinning():
+        with scope.pinning(), targeting(PLAIN):
             made.append(kernel := recipe.resized(scope.sizes, PLAIN).make())
             fact = work_out(kernel)
     except (MemoryError, RecursionError, Warning):
@@ -117,7 +117,8 @@ def general_fact(recipe: Recipe, topic: str, work_out: Callable[[Any], T]) -> T 
 
     It must pickle, and give sizes as formulas.
     """
-    if not recipe.is_general:
+    # A kernel with no size above 1 is its own symbolic form.
+    if not recipe.is_general or chosen.value == PLAIN:
         return None
     variants = _variants.get(key := (recipe.family, topic, pattern_of(recipe.sizes)))
     if variants is None:
