@@ -1,36 +1,38 @@
-"""Batches of sequences that differ in length."""
+"""Batches of sequences that differ in length. The lengths come as data, so one trace serves them all."""
 
 from __future__ import annotations
 
-import numpy as np
+from jax import lax
 
 from ..core import rules
 from ..core.define import Array, Arrays, Raw, Scalar, op
 from ..core.shapes import check_expands
-from ..core.xp import updated, xp
+from ..core.xp import on_host, xp
 
 
 @op(dtype=rules.first, expose="none", widen=False)
-def pad_sequence(sequences: Arrays, batch_first: bool, padding_value: Scalar, left: bool) -> Array:
-    """The sequences stacked, each padded to the length of the longest."""
-    trailing, parts = sequences[0].shape[1:], list(sequences)
-    for at, part in enumerate(parts):
+def pad_sequence(sequences: Arrays, places: Raw, padding_value: Scalar) -> Array:
+    """The elements at these `places` of a row of padding and then the sequences, end to end."""
+    trailing = sequences[0].shape[1:]
+    parts = [xp.full((1, *trailing), padding_value, sequences[0].dtype)]
+    for part in sequences:
         if not part.ndim:
             raise IndexError("Dimension specified as 0 but tensor has no dimensions")
         if part.shape[1:] != trailing:
-            check_expands(part.shape, (len(part), *trailing))
-            parts[at] = xp.broadcast_to(part, (len(part), *trailing))
-    lengths = np.array([len(part) for part in parts])
-    live = np.arange(lengths.max()) < lengths[:, None]
-    rows, steps = np.nonzero(live[:, ::-1] if left else live)
-    padded = xp.full((*(live.shape if batch_first else live.T.shape), *trailing), padding_value, parts[0].dtype)
-    return updated(padded, (rows, steps) if batch_first else (steps, rows), xp.concatenate(parts))
+            check_expands(part.shape, (part.shape[0], *trailing))
+            part = xp.broadcast_to(part, (part.shape[0], *trailing))
+        parts.append(part)
+    return xp.take(xp.concatenate(parts), places, axis=0, mode="clip")
 
 
 @op(dtype=rules.first, expose="none", widen=False)
 def repadded(input: Array, live: Raw, padding_value: Scalar) -> Array:
     """(time, batch, ...) cut or extended to as many steps as `live` has, and padded where that is false."""
-    input = input[: len(live)]
-    if len(input) < len(live):
-        input = xp.concatenate([input, xp.zeros((len(live) - len(input), *input.shape[1:]), input.dtype)])
+    steps, zero = live.shape[0], xp.zeros((), input.dtype)
+    more = steps - input.shape[0]
+    if not on_host():
+        # A negative width cuts, so symbolic sizes need not be compared.
+        input = lax.pad(input, zero, [(0, more, 0), *[(0, 0, 0)] * (input.ndim - 1)])
+    elif more:
+        input = xp.concatenate([input[:steps], xp.broadcast_to(zero, (max(more, 0), *input.shape[1:]))])
     return xp.where(live.reshape(live.shape + (1,) * (input.ndim - 2)), input, padding_value)

@@ -218,7 +218,12 @@ def pad_sequence(
     listed = list(sequences)
     if not listed:
         raise RuntimeError("received an empty list of sequences")
-    return _pad_sequence(listed, bool(batch_first), padding_value, padding_side == "left")
+    # The op refuses what has no length.
+    lengths = np.array([x.shape[0] if isinstance(x, Tensor) and x.ndim else 0 for x in listed])
+    live = _live(lengths, lengths.max()).T
+    places = np.zeros(live.shape, np.int64)
+    places[live[:, ::-1] if padding_side == "left" else live] = np.arange(1, lengths.sum() + 1)
+    return _pad_sequence(listed, from_array(places if batch_first else places.T.copy()), padding_value)
 
 
 def unpad_sequence(padded_sequences: Tensor, lengths: Iterable[Any], batch_first: bool = False) -> list[Tensor]:
