@@ -24,6 +24,12 @@ class Product(NamedTuple):
     axes: tuple[int, ...]
 
 
+class RowWise(NamedTuple):
+    """Each row of the result, along its last axis, comes from that row of one `operand`. All rows share the others."""
+
+    operand: int = 0
+
+
 class Normalizing(NamedTuple):
     """The logarithm of the softmax along an axis."""
 
@@ -79,4 +85,4 @@ class Pullback(NamedTuple):
     present: tuple[bool, ...]
 
 
-Form = Pointwise | Product | Normalizing | AlongClasses | Strided | Split | Barrier | Nested | Pullback
+Form = Pointwise | Product | RowWise | Normalizing | AlongClasses | Strided | Split | Barrier | Nested | Pullback

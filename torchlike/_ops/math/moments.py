@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..core import forms
 from ..core.define import Array, op
 from ..core.shapes import Dims, axes
 from ..core.tangents import with_tangents
@@ -20,7 +21,7 @@ def _root(x: Any) -> Any:
     return xp.sqrt(x)
 
 
-@op(dtype=_SPREAD, expose="none")
+@op(dtype=_SPREAD, expose="none", form=forms.within_rows)
 def var(input: Array, dim: Dims, correction: float, keepdim: bool) -> Array:
     """The variance over `dim`, by default of everything. The divisor is the count less `correction`."""
     over = axes(dim, input.ndim)
@@ -31,7 +32,7 @@ def var(input: Array, dim: Dims, correction: float, keepdim: bool) -> Array:
     return over_number(total(squares, over, keepdim), max(count(input, over) - correction, 0))
 
 
-@op(dtype=_SPREAD, expose="none", saves="both")
+@op(dtype=_SPREAD, expose="none", saves="both", form=forms.within_rows)
 def std(input: Array, dim: Dims, correction: float, keepdim: bool) -> Array:
     """The standard deviation: the square root of `var`."""
     return _root(var(input, dim, correction, keepdim))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ..core import forms
 from ..core.define import Array, Scalar, op
 from ..core.shapes import Dims, axes, axis, broadcast
 from ..core.tangents import with_tangents
@@ -38,6 +39,7 @@ def _p_norm(x: Any, p: float, over: tuple[int, ...]) -> Any:
     grad_name="LinalgVectorNormBackward0",
     ignores=lambda ord: () if ord else ("input",),
     autocast={"cuda": "float"},
+    form=forms.within_rows,
 )
 def vector_norm(input: Array, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Array:
     """`sum(|input| ** ord) ** (1 / ord)` over `dim`, by default of everything. Order 0 counts what is not zero."""

@@ -22,7 +22,7 @@ def _peak(x: Any, over: tuple[int, ...]) -> Any:
     return xp.max(stop_gradient(x), over, keepdims=True, initial=-xp.inf)
 
 
-@op(dtype=rules.promoted_float, saves="result", autocast={"cuda": "float"})
+@op(dtype=rules.promoted_float, saves="result", autocast={"cuda": "float"}, form=forms.along_rows)
 def softmax(input: Array, dim: int, dtype: Any = None) -> Array:
     """Exponentials that sum to 1 along `dim`."""
     over = _along(dim, input.ndim)

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.export import is_symbolic_dim
 
-from ..core import dtypes, rules
+from ..core import dtypes, forms, rules
 from ..core.define import Array, BatchAxis, Raw, op
 from ..core.shapes import Shape
 from ..core.xp import on_cpu, on_host, stop_gradient, xp
@@ -186,6 +186,7 @@ def _last_dims(input: Array, normalized_shape: Shape, **parameters: Array | None
     sizes=("normalized_shape",),
     autocast={"cuda": "float"},
     batch_axis=BatchAxis(sure_up_to=2),
+    form=forms.normalizing_rows,
 )
 def layer_norm(input: Array, normalized_shape: Shape, weight: Array | None, bias: Array | None, eps: float) -> Array:
     """The input normalized over its last dimensions."""
@@ -199,6 +200,7 @@ def layer_norm(input: Array, normalized_shape: Shape, weight: Array | None, bias
     sizes=("normalized_shape",),
     order="channels",
     autocast={"cuda": "float"},
+    form=forms.normalizing_rows,
 )
 def rms_norm(input: Array, normalized_shape: Shape, weight: Raw | None, eps: float | None) -> Array:
     """The input over its root mean square in the last dimensions."""
