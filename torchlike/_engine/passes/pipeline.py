@@ -8,11 +8,12 @@ from typing import Any
 from ..ir.graph import Instruction, Step
 from ..ir.value import Cell
 from . import loop_rolling, sharding
+from .early_slices import rewrite as early_slices
 from .interface import Target
 from .padding import history
 from .tiled_loss import rewrite as tiled_loss
 
-PASSES = (tiled_loss.PASS, history.PASS, sharding.PASS, loop_rolling.PASS)
+PASSES = (tiled_loss.PASS, early_slices.PASS, history.PASS, sharding.PASS, loop_rolling.PASS)
 
 # Those that are switched on. It is edited in place.
 active = list(PASSES)
