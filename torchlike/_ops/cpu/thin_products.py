@@ -15,7 +15,9 @@ from jax.export import is_symbolic_dim
 
 from ..._engine.passes.padding.symbols import surely_equal
 from ..._engine.system.target import target
+from ..core.pullbacks import with_pullbacks
 from ..core.xp import matmul_precision
+from .materializing import settled
 
 Product = Callable[[Any, Any], Any]
 
@@ -23,6 +25,8 @@ Product = Callable[[Any, Any], Any]
 _LARGE_MATRIX = 1 << 17
 _FEW_ROWS = 64
 _BANDS = 8
+# A transposed copy of a matrix is repaid after about this many products.
+_MANY_TURNS = 8
 
 
 def _by_rows(left: Any, right: Any) -> Any:
@@ -78,3 +82,32 @@ def rows_by_columns(rows: Any, matrix: Any) -> Any:
     """`rows @ matrix`, at any ranks."""
     thin = rows.ndim == matrix.ndim == 2 and rows.shape[0] == 1 and rows.dtype == jnp.float32 and _is_large(matrix)
     return (_in_bands if thin and matrix.shape[0] % _BANDS == 0 else _by_columns)(rows, matrix)
+
+
+def _is_thin_in_loop(count: Any, matrix: Any) -> bool:
+    # More rows lose next to nothing in a loop, so a size that is not known counts as few.
+    return _is_large(matrix) and (is_symbolic_dim(count) or count <= _FEW_ROWS)
+
+
+def rows_by_rows_in_loop(rows: Any, matrix: Any) -> Any:
+    """`rows @ matrix.T` in one turn of a loop, such as an RNN's."""
+    count = rows.shape[0]
+    return (_matrix_first if _is_thin_in_loop(count, matrix) and not surely_equal(count, 1) else _by_rows)(rows, matrix)
+
+
+def tangents_in_loop(matrix: Any, count: Any, turns: Any) -> Callable[[Any], Any]:
+    """The same product as a linear function, for all turns of a loop that reverse mode will transpose.
+
+    That multiplies by the matrix's columns. With one transposed copy made before the loop, it is not repacked either.
+    """
+    if not _is_thin_in_loop(count, matrix) or (not is_symbolic_dim(turns) and turns < _MANY_TURNS):
+        return lambda rows: _by_rows(rows, matrix)
+    columns = settled(matrix.T)
+    product = with_pullbacks(
+        lambda rows, matrix, _: _by_rows(rows, matrix),
+        lambda cotangent, rows, matrix, columns: rows_by_rows_in_loop(cotangent, columns),
+        lambda cotangent, rows, *_: _by_columns(cotangent.T, rows),
+        lambda cotangent, rows, matrix, columns: jnp.zeros_like(columns),
+    )
+    zeros = jnp.zeros((count, matrix.shape[1]), matrix.dtype)
+    return lambda rows: jax.jvp(lambda x: product(x, matrix, columns), (zeros,), (rows,))[1]

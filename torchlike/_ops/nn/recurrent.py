@@ -19,6 +19,7 @@ from ..._engine.system.target import target
 from ..core import dtypes, rules
 from ..core.define import Array, Arrays, BatchAxis, Precision, Raw, op
 from ..core.xp import matmul_precision, may_fuse
+from ..cpu.thin_products import rows_by_rows, rows_by_rows_in_loop, tangents_in_loop
 
 State = tuple[Any, ...]
 GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "LSTM": 4, "GRU": 3}
@@ -75,7 +76,7 @@ def _widened(kind: str, feedback: Any) -> Any:
 
 
 def _drive(kind: str, input: Any, weight_ih: Any, bias_ih: Any, bias_hh: Any) -> Any:
-    drive = _project(input, weight_ih)
+    drive = (rows_by_rows if input.ndim == 2 else _project)(input, weight_ih)
     if bias_ih is not None:
         drive = drive + bias_ih
     if kind == "GRU":
@@ -94,7 +95,7 @@ def _advance(kind: str, live: Any, gates: Any, state: State, weight_hr: Any) -> 
     """The next state. A sequence that is not `live` keeps the one it has."""
     new = _ADVANCE[kind](gates, state)
     if weight_hr is not None:
-        new = (_project(new[0], weight_hr), *new[1:])
+        new = (rows_by_rows_in_loop(new[0], weight_hr), *new[1:])
     return _where_live(live, new, state)
 
 
@@ -102,7 +103,7 @@ def _trajectory(kind: str, reverse: bool, live: Any, drive: Any, start: State, w
     """The last state, and the states and gates of all steps."""
 
     def step(state: State, given: Any) -> Any:
-        gates = given[1] + _widened(kind, _project(state[0], weight_hh))
+        gates = given[1] + _widened(kind, rows_by_rows_in_loop(state[0], weight_hh))
         state = _advance(kind, given[0], gates, state, weight_hr)
         return state, (state, gates)
 
@@ -120,6 +121,28 @@ def _dense(tangents: Any) -> Any:
     return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype) if isinstance(x, SymbolicZero) else x, tangents)
 
 
+def _tangent_sweep(
+    kind: str, reverse: bool, given: Any, start_dot: State, weight_hh: Any, weight_hr: Any, weight_hr_dot: Any
+) -> Any:
+    """The tangents of the last state and of the outputs. As a checkpoint, it leaves forward no copy of a weight to keep."""
+    turns, batch = given[1].shape[:2]
+    feedback = tangents_in_loop(weight_hh, batch, turns)
+
+    # Backward works out the activations again from the gates, where JAX would stack a dozen arrays per step.
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def step(state_dot: State, given: Any) -> Any:
+        live, kept, state, gates_dot = given
+        gates_dot = gates_dot + _widened(kind, feedback(state_dot[0]))
+        if kind in _SLOPES:
+            state_dot = _where_live(live, (_SLOPES[kind](kept, gates_dot),), state_dot)
+        else:
+            advance = functools.partial(_advance, kind, live)
+            state_dot = jax.jvp(advance, (kept, state, weight_hr), (gates_dot, state_dot, weight_hr_dot))[1]
+        return state_dot, state_dot[0]
+
+    return _over_time(step, start_dot, given, reverse)
+
+
 def _sweep_jvp(kind: str, reverse: bool, primals: Any, tangents: Any) -> Any:
     """A tangent of the recurrent weight enters as one of the drive, so its gradient is one product after the scan."""
     live, _, start, weight_hh, weight_hr = primals
@@ -133,20 +156,9 @@ def _sweep_jvp(kind: str, reverse: bool, primals: Any, tangents: Any) -> Any:
     if not isinstance(weight_hh_dot, SymbolicZero):
         drive_dot = drive_dot + _widened(kind, _project(previous[0], weight_hh_dot))
 
-    # Backward works out the activations again from the gates, where JAX would stack a dozen arrays per step.
-    @functools.partial(jax.checkpoint, prevent_cse=False)
-    def step(state_dot: State, given: Any) -> Any:
-        live, kept, state, gates_dot = given
-        gates_dot = gates_dot + _widened(kind, _project(state_dot[0], weight_hh))
-        if kind in _SLOPES:
-            state_dot = _where_live(live, (_SLOPES[kind](kept, gates_dot),), state_dot)
-        else:
-            advance = functools.partial(_advance, kind, live)
-            state_dot = jax.jvp(advance, (kept, state, weight_hr), (gates_dot, state_dot, weight_hr_dot))[1]
-        return state_dot, state_dot[0]
-
-    kept = states[0] if kind in _SLOPES else gates
-    last_dot, outputs_dot = _over_time(step, start_dot, (live, kept, previous, drive_dot), reverse)
+    given = live, states[0] if kind in _SLOPES else gates, previous, drive_dot
+    sweep = jax.checkpoint(functools.partial(_tangent_sweep, kind, reverse), prevent_cse=False)
+    last_dot, outputs_dot = sweep(given, start_dot, weight_hh, weight_hr, weight_hr_dot)
     return (states[0], last), (outputs_dot, last_dot)
 
 
@@ -223,5 +235,5 @@ def rnn_cell(input: Array, start: Arrays, weights: Arrays, kind: str) -> Arrays:
         raise RuntimeError(f"input has inconsistent input_size: got {input.shape[-1]} expected {weight_ih.shape[1]}")
     rows = jnp.atleast_2d(input)
     state = _start(kind, tuple(map(jnp.atleast_2d, start)), rows.shape[0], weight_hh)
-    gates = _drive(kind, rows, weight_ih, bias_ih, bias_hh) + _widened(kind, _project(state[0], weight_hh))
+    gates = _drive(kind, rows, weight_ih, bias_ih, bias_hh) + _widened(kind, rows_by_rows(state[0], weight_hh))
     return [part if input.ndim == 2 else part[0] for part in _ADVANCE[kind](gates, state)]
