@@ -45,8 +45,8 @@ class Pass:
     nested: on the steps of a body that is traced, as under `as_pure`, given the cells that it returns.
     lower: on the instructions of a program or of a body, when they are compiled. The results keep their slots.
 
-    A graph is compiled from its first run on if a pass that `saves_memory` has a plan for it. Such a pass is left out
-    while NaNs are watched for, since it skips values.
+    A graph is compiled from its first run on if a pass that `saves_memory` has a plan for it. A pass that
+    `skips_values` is left out while NaNs are watched for.
     """
 
     name: str
@@ -54,3 +54,4 @@ class Pass:
     nested: Callable[[Sequence[Step], Sequence[Cell]], Sequence[Step] | None] | None = None
     lower: Callable[[Sequence[Any], Target], Sequence[Any]] | None = None
     saves_memory: bool = False
+    skips_values: bool = False

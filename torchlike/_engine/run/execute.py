@@ -144,7 +144,7 @@ def prepare(graph: Graph, on_host: bool = False, exact: bool = False) -> Callabl
         )
     if on_host or _forked or _suits_host(graph):
         return stepwise.interpret(graph, contents)
-    passes = [one for one in active if not (exact and one.saves_memory)]
+    passes = [one for one in active if not (exact and one.skips_values)]
     verdict, entry = _verdict(graph, passes)
     if stats.listeners:
         _describe(graph)

@@ -169,4 +169,4 @@ def _nested(steps: Sequence[Step], outputs: Sequence[Cell]) -> Sequence[Step] | 
     return steps
 
 
-PASS = Pass(NAME, plan=_plan, nested=_nested, saves_memory=True)
+PASS = Pass(NAME, plan=_plan, nested=_nested, saves_memory=True, skips_values=True)
