@@ -7,7 +7,11 @@ from layer_checks import exact_masks, leaves, trained, variable
 from oracle import agree, both_raise, check_op, compiled, normal
 
 import torchlike
+from torchlike._engine.record.tape import current
 from torchlike._engine.stats import stats
+from torchlike._engine.system import disk
+from torchlike._ops.cpu import thin_products
+from torchlike._ops.cpu.materializing import settled
 
 
 def state_for(torch, layer, *batch):
@@ -70,6 +74,36 @@ def test_new_lengths_need_no_new_compile():
     compiles = stats()["compiles"]
     assert step([1, 4, 2]) != first[0]
     assert stats()["compiles"] == compiles
+
+
+@pytest.mark.parametrize("total", [None, 12])
+def test_packed_kernels_differ_only_in_their_sizes(total):
+    rnn, layer, families = torchlike.nn.utils.rnn, torchlike.nn.GRU(3, 4), []
+    for lengths in ([2, 5, 3], [9, 4, 7]):
+        packed = rnn.pack_sequence([variable(torchlike, length, 3) for length in lengths], enforce_sorted=False)
+        padded, _ = rnn.pad_packed_sequence(layer(packed)[0], total_length=total)
+        kernels = [kernel for kernel, *_ in current.tape.steps[-4:]]
+        assert [kernel.name for kernel in kernels] == ["pad_sequence", "repadded", "rnn_layer", "repadded"]
+        families.append([kernel.recipe.family for kernel in kernels])
+        assert padded.tolist()
+    assert families[0] == families[1]
+
+
+@pytest.mark.parametrize(("kind", "options", "batch"), [("LSTM", {"proj_size": 3}, 2), ("GRU", {}, 1), ("RNN", {}, 3)])
+def test_wide_layers_keep_their_weight_on_the_left(kind, options, batch, monkeypatch):
+    copies = []
+    monkeypatch.setattr(thin_products, "_LARGE_MATRIX", 1)
+    monkeypatch.setattr(thin_products, "settled", lambda x: copies.append(x.shape) or settled(x))
+    monkeypatch.setattr(disk.cache, "folder", None)
+
+    def case(torch):
+        layer, x = getattr(torch.nn, kind)(2, 7, **options), variable(torch, 9, batch, 2)
+        (slope,) = torch.autograd.grad(layer(x)[0].square().sum(), x, create_graph=kind == "RNN")
+        return slope, trained(torch, layer, (layer(x)[0], slope * x), x)
+
+    with compiled():
+        agree(case)
+    assert copies
 
 
 def test_a_frozen_layer_in_eval_mode_passes_gradients_on():

@@ -26,6 +26,8 @@ MODELS = {
     "F.conv2d(torch.cat([(skip := F.conv2d(given(2, 1, 2 * n, 2 * m), given(2, 1, 3, 3), padding=1)), "
     "F.interpolate(F.max_pool2d(skip, 2), scale_factor=k)], 1), given(1, 4, 1, 1))": (2,),
     "nn.GRU(2, k, batch_first=True)(F.max_pool1d(F.conv1d(given(n, 1, 5 * m), given(2, 1, 3), None, 2), 2).mT)": (2,),
+    "nn.utils.rnn.pad_packed_sequence(nn.RNN(2, k)(nn.utils.rnn.pack_sequence([given(n, 2), given(n + m, 2)], False))"
+    "[0], total_length=2 * n + m)[0]": (2,),
     "nn.TransformerEncoderLayer(4, k, 6, 0.0, batch_first=True)(x, torch.ones(m, m).triu(1).bool())": (2,),
 }
 

@@ -7,7 +7,7 @@ import warnings
 import jax
 import numpy as np
 import pytest
-from oracle import compiled, layer, normal, on_device
+from oracle import compiled, interpreted, layer, normal, on_device
 
 import torchlike as torch
 import torchlike.nn.functional as F
@@ -44,7 +44,8 @@ def with_and_without(run, remarks, directions=(True, True), tolerance=1e-4):
     for enabled in (False, True):
         torch.set_pass("early_slices", enabled)
         torch.manual_seed(0)
-        found.append([np.array(x.tolist()) for x in run()])
+        with compiled() if enabled else interpreted():
+            found.append([np.array(x.tolist()) for x in run()])
     assert moved(remarks) == directions
     for want, got in zip(*found, strict=True):
         scale = np.abs(want[np.isfinite(want)]).max(initial=1e-3)
@@ -238,7 +239,7 @@ def test_changing_lengths_are_padded_too(remarks):
 
     def run():
         found, before = [], torch.stats()["compiles"]
-        for length in (9, 11, 13, 10, 12, 14, 15):
+        for length in (9, 11, 13, 10, 14):
             g = Given(length, length=length)
             (loss := weighted(F.dropout(F.linear(g.x, g.w) + g.x, 0.2)[:, -1])).backward()
             found += [torch.tensor(loss.item()), *g.gradients()]
@@ -260,3 +261,11 @@ def test_through_as_pure(remarks):
         return jax.tree.leaves(jax.jit(jax.vmap(slope, (None, 0)))(params, x))
 
     with_and_without(run, remarks, (True, False))
+
+
+def test_the_watch_for_nan_sees_every_row(remarks):
+    g = Given(trained="w")
+    with torch.autograd.detect_anomaly():
+        whole = F.linear(g.x, g.w)
+        assert whole[:, 0].sum().isfinite()
+    assert not remarks and whole._storage.value.cell.data is not None

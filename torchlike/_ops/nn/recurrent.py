@@ -124,7 +124,7 @@ def _dense(tangents: Any) -> Any:
 def _tangent_sweep(
     kind: str, reverse: bool, given: Any, start_dot: State, weight_hh: Any, weight_hr: Any, weight_hr_dot: Any
 ) -> Any:
-    """The tangents of the last state and of the outputs. As a checkpoint, it leaves forward no copy of a weight to keep."""
+    """The tangents of the last state and of the outputs. Run as a checkpoint, so forward keeps no copy of a weight."""
     turns, batch = given[1].shape[:2]
     feedback = tangents_in_loop(weight_hh, batch, turns)
 

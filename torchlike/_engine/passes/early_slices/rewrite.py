@@ -159,7 +159,8 @@ class _Plan:
 
 
 def _plan(graph: Graph) -> _Plan | None:
-    candidates = slices(graph.steps)
+    # A plan serves all offsets, and must not depend on those that came first.
+    candidates = slices([(kernel, sources, (0,) * len(given), made) for kernel, sources, given, made in graph.steps])
     if not candidates or not Match(graph.steps, candidates, ()).chains:
         return None
     kernels = [primal(step[0]) for step in graph.steps]
@@ -176,4 +177,4 @@ def _nested(steps: Sequence[Step], outputs: Sequence[Cell]) -> Sequence[Step] | 
     return _rewritten(match, outputs, True)[0]
 
 
-PASS = Pass(NAME, plan=_plan, nested=_nested)
+PASS = Pass(NAME, plan=_plan, nested=_nested, skips_values=True)
