@@ -26,6 +26,9 @@ _AWARE = ("jax.", "weakref", f"{__name__.partition('.ir')[0]}.")
 # What a formula may call, as JAX prints it.
 FUNCTIONS = {"floordiv": operator.floordiv, "mod": operator.mod, "max": max, "min": min}
 _ORDERS = {"__ge__": ">=", "__gt__": ">", "__le__": "<=", "__lt__": "<"}
+# These look a shape up in a table that compares keys whose hashes only partly agree. A hint must not answer there, or
+# a symbolic type would now and then be given out for a real one.
+_INTERNING = ("ShapedArray.__new__", "ShapedArray.to_tangent_aval", "ShapedArray.to_ct_aval")
 
 _converting = threading.RLock()
 
@@ -104,6 +107,8 @@ class Hinted(Watched):
 
     def are_equal(self, size: Any, other: Any, proven: Callable[[Any, Any], bool], caller: FrameType) -> bool:
         """Whether they are for the hints."""
+        if caller.f_code.co_qualname in _INTERNING:
+            return proven(size, other)
         return size is other or (self.can_compare(other) and self.decide(size, "==", other))
 
     def can_compare(self, other: Any) -> bool:
