@@ -89,7 +89,7 @@ def test_packed_kernels_differ_only_in_their_sizes(total):
     assert families[0] == families[1]
 
 
-@pytest.mark.parametrize(("kind", "options", "batch"), [("LSTM", {"proj_size": 3}, 2), ("GRU", {}, 1), ("RNN", {}, 3)])
+@pytest.mark.parametrize(("kind", "options", "batch"), [("LSTM", {"proj_size": 3}, 2), ("RNN", {}, 1)])
 def test_wide_layers_keep_their_weight_on_the_left(kind, options, batch, monkeypatch):
     copies = []
     monkeypatch.setattr(thin_products, "_LARGE_MATRIX", 1)

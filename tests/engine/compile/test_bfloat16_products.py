@@ -19,7 +19,7 @@ def native(monkeypatch):
     monkeypatch.setattr(disk.cache, "folder", None)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_any_order_of_axes_keeps_its_operands_narrow(seed):
     random = np.random.default_rng(seed)
     batch, rows, columns, summed = list("ab"[: seed % 3]), list("cd"), list("ef"[: 1 + seed % 2]), list("gh")

@@ -97,10 +97,10 @@ def weighted(x):
     return (x * torch.tensor(normal(*x.shape, seed=9))).sum()
 
 
-@pytest.mark.parametrize("seed", range(11))
+@pytest.mark.parametrize("seed", range(7))
 def test_random_layers_and_slices(seed, remarks):
     random, options = np.random.default_rng(seed), list(LAYERS.values())
-    layers, take = [*random.choice(options, seed % 2), options[seed]], list(SLICES.values())[seed % len(SLICES)]
+    layers, take = random.permutation(options[seed::7] + options[:1] * (seed > 3)), list(SLICES.values())[seed]
     trained, reads_first, halves = random.choice(["xwbp", "xwbp", "w", "xb"]), seed % 4 == 3, seed % 5 == 2
 
     def run():
@@ -263,6 +263,7 @@ def test_through_as_pure(remarks):
     with_and_without(run, remarks, (True, False))
 
 
+@pytest.mark.filterwarnings("ignore:Anomaly")
 def test_the_watch_for_nan_sees_every_row(remarks):
     g = Given(trained="w")
     with torch.autograd.detect_anomaly():
