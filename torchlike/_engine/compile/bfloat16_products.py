@@ -34,7 +34,7 @@ def _reshaped(value: Any, shape: Sequence[int]) -> Any:
 def _held(value: Any) -> Any:
     """The same values in row-major order, behind a barrier."""
     rank = value.type.rank
-    layouts = ir.ArrayAttr.get([ir.DenseElementsAttr.get(np.arange(rank)[::-1].copy(), type=ir.IndexType.get())])
+    layouts = ir.ArrayAttr.get([ir.DenseElementsAttr.get(np.arange(rank)[::-1].copy().data, type=ir.IndexType.get())])
     call = stablehlo.CustomCallOp(
         [value.type], [value], "LayoutConstraint", operand_layouts=layouts, result_layouts=layouts
     )
