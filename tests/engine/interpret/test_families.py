@@ -181,9 +181,11 @@ def test_a_script_pickles_after_it_has_run():
     np.testing.assert_allclose(again(np.ones(3, "float32"))[0], [1 / 3] * 3, rtol=1e-6)
 
 
-def test_equal_sizes_share_a_variable():
+def test_hints_answer_only_during_a_trace():
     scope = Hinted([4, 9, 4])
-    assert scope.sizes[0] is scope.sizes[2] and scope.sizes[0] + 5 == scope.sizes[1]
+    with scope.answering():
+        assert scope.sizes[0] is scope.sizes[2] and scope.sizes[0] + 5 == scope.sizes[1]
+    assert scope.sizes[0] != 4
     assert list(scope.guards) == ["s0 + 5 == s1"]
 
 

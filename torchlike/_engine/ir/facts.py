@@ -78,7 +78,7 @@ def _condition(scope: Hinted) -> str:
 
 def _traced(recipe: Recipe, work_out: Callable[[Any], Any], scope: Hinted, made: list[Any]) -> _Variant:
     try:
-        with scope.pinning(), targeting(PLAIN):
+        with scope.answering(), targeting(PLAIN):
             made.append(kernel := recipe.resized(scope.sizes, PLAIN).make())
             fact = work_out(kernel)
     except (MemoryError, RecursionError, Warning):

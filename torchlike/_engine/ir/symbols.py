@@ -90,6 +90,7 @@ class Hinted(Watched):
         self.guards: dict[str, bool] = {}
         self._values: dict[str, Any] = {**FUNCTIONS, **{f"s{at}": hints[at] for at in variables}}
         self._answers: dict[str, bool] = {}
+        self._tracer: int | None = None
 
     def decide(self, size: Any, relation: str, other: Any) -> bool:
         """Whether the relation holds for the hints. That becomes a guard."""
@@ -107,7 +108,8 @@ class Hinted(Watched):
 
     def are_equal(self, size: Any, other: Any, proven: Callable[[Any, Any], bool], caller: FrameType) -> bool:
         """Whether they are for the hints."""
-        if caller.f_code.co_qualname in _INTERNING:
+        # JAX's other caches keep our sizes after a trace, and may compare them with real ones in the same way.
+        if self._tracer != threading.get_ident() or caller.f_code.co_qualname in _INTERNING:
             return proven(size, other)
         return size is other or (self.can_compare(other) and self.decide(size, "==", other))
 
@@ -118,15 +120,17 @@ class Hinted(Watched):
         return isinstance(other, numbers.Real) and math.isfinite(other)
 
     @contextlib.contextmanager
-    def pinning(self) -> Iterator[None]:
-        """A block in which `range(size)` and `math.sqrt(size)` work. Outside it, JAX's class must not seem a number."""
+    def answering(self) -> Iterator[None]:
+        """The block in which hints answer `==` and `range(size)`. Outside it, JAX's class must not seem a number."""
         kind = _size_type()
         with _converting:
             is_outermost = "__index__" not in vars(kind)
             kind.__index__, kind.__float__ = _as_index, _as_float
+            self._tracer = threading.get_ident()
             try:
                 yield
             finally:
+                self._tracer = None
                 if is_outermost:
                     del kind.__index__, kind.__float__
 
