@@ -24,6 +24,12 @@ class Product(NamedTuple):
     axes: tuple[int, ...]
 
 
+class RowWise(NamedTuple):
+    """Each row of the result, along its last axis, comes from that row of one `operand`. All rows share the others."""
+
+    operand: int = 0
+
+
 class Normalizing(NamedTuple):
     """The logarithm of the softmax along an axis."""
 
@@ -83,4 +89,16 @@ class OfWeight(NamedTuple):
     """It is recorded once for each weight of a model, as an update is. Stacking its operands would copy the model."""
 
 
-Form = Pointwise | Product | Normalizing | AlongClasses | Strided | Split | Barrier | Nested | Pullback | OfWeight
+Form = (
+    Pointwise
+    | Product
+    | RowWise
+    | Normalizing
+    | AlongClasses
+    | Strided
+    | Split
+    | Barrier
+    | Nested
+    | Pullback
+    | OfWeight
+)

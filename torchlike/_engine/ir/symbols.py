@@ -26,6 +26,9 @@ _AWARE = ("jax.", "weakref", f"{__name__.partition('.ir')[0]}.")
 # What a formula may call, as JAX prints it.
 FUNCTIONS = {"floordiv": operator.floordiv, "mod": operator.mod, "max": max, "min": min}
 _ORDERS = {"__ge__": ">=", "__gt__": ">", "__le__": "<=", "__lt__": "<"}
+# These look a shape up in a table that compares keys whose hashes only partly agree. A hint must not answer there, or
+# a symbolic type would now and then be given out for a real one.
+_INTERNING = ("ShapedArray.__new__", "ShapedArray.to_tangent_aval", "ShapedArray.to_ct_aval")
 
 _converting = threading.RLock()
 
@@ -87,6 +90,7 @@ class Hinted(Watched):
         self.guards: dict[str, bool] = {}
         self._values: dict[str, Any] = {**FUNCTIONS, **{f"s{at}": hints[at] for at in variables}}
         self._answers: dict[str, bool] = {}
+        self._tracer: int | None = None
 
     def decide(self, size: Any, relation: str, other: Any) -> bool:
         """Whether the relation holds for the hints. That becomes a guard."""
@@ -104,6 +108,9 @@ class Hinted(Watched):
 
     def are_equal(self, size: Any, other: Any, proven: Callable[[Any, Any], bool], caller: FrameType) -> bool:
         """Whether they are for the hints."""
+        # JAX's other caches keep our sizes after a trace, and may compare them with real ones in the same way.
+        if self._tracer != threading.get_ident() or caller.f_code.co_qualname in _INTERNING:
+            return proven(size, other)
         return size is other or (self.can_compare(other) and self.decide(size, "==", other))
 
     def can_compare(self, other: Any) -> bool:
@@ -113,15 +120,17 @@ class Hinted(Watched):
         return isinstance(other, numbers.Real) and math.isfinite(other)
 
     @contextlib.contextmanager
-    def pinning(self) -> Iterator[None]:
-        """A block in which `range(size)` and `math.sqrt(size)` work. Outside it, JAX's class must not seem a number."""
+    def answering(self) -> Iterator[None]:
+        """The block in which hints answer `==` and `range(size)`. Outside it, JAX's class must not seem a number."""
         kind = _size_type()
         with _converting:
             is_outermost = "__index__" not in vars(kind)
             kind.__index__, kind.__float__ = _as_index, _as_float
+            self._tracer = threading.get_ident()
             try:
                 yield
             finally:
+                self._tracer = None
                 if is_outermost:
                     del kind.__index__, kind.__float__
 

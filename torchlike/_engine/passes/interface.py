@@ -46,8 +46,8 @@ class Pass:
     split: on the instructions of a program, given its inputs' types and its outputs. It gives regions to compile apart.
     lower: on the instructions of a program or of a body, when they are compiled. The results keep their slots.
 
-    A graph is compiled from its first run on if a pass that `saves_memory` has a plan for it. Such a pass is left out
-    while NaNs are watched for, since it skips values.
+    A graph is compiled from its first run on if a pass that `saves_memory` has a plan for it. A pass that
+    `skips_values` is left out while NaNs are watched for.
     """
 
     name: str
@@ -56,3 +56,4 @@ class Pass:
     split: Callable[[Sequence[Any], Sequence[Aval], Collection[int]], Sequence[Any] | None] | None = None
     lower: Callable[[Sequence[Any], Target], Sequence[Any]] | None = None
     saves_memory: bool = False
+    skips_values: bool = False
