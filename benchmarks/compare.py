@@ -2,7 +2,7 @@
 
 torchlike first runs alone with an empty disk cache. Then eager PyTorch, `torch.compile` and torchlike with that cache
 take turns of about a second, so that a change in the machine's speed meets them alike. Flags that this script does not
-know, such as --large or --device, go to every workload.
+know, such as --large or --device, go to every workload. Each script counts once in a mean: its jobs are averaged first.
 """
 
 import argparse
@@ -14,31 +14,32 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 from in_turns import WAITING
+from reporting import processor, show, show_heading
 
 WORKLOADS = Path(__file__).with_name("workloads")
-JOBS = [
-    "mlp_digits.py --steps 300",
-    "rnn_cascade.py --steps 300",
-    "rnn_cascade.py --steps 300 --cell gru",
-    "rnn_cascade.py --steps 300 --cell lstm",
-    "gan_digits.py --steps 300",
-    "resnet_transfer.py --steps 300",
-    "resnet_transfer.py --train layer4",
-    "resnet_transfer.py --train all",
-    "bert_unfreeze.py --steps 300",
-    "bert_unfreeze.py --fixed-length",
-    "bert_unfreeze.py --fixed-length --train all",
-    "gpt_lora.py --steps 300",
-    "llm_lora.py --steps 10",
-    "llm_lora.py --steps 10 --model gpt2",
-    "masked_lm.py --steps 10",
-    "preferences.py --steps 10",
-]
+SMALL, LARGE = "--steps 300", "--steps 40"
+# For each script, the length of its run and the flags of its jobs. --quick takes the first job of each.
+SCRIPTS = {
+    "mlp_digits.py": (SMALL, [""]),
+    "rnn_cascade.py": (SMALL, ["", "--cell gru", "--cell lstm"]),
+    "gan_digits.py": (SMALL, [""]),
+    "acting_loop.py": (SMALL, [""]),
+    "lstm_lm.py": (LARGE, [""]),
+    "resnet_transfer.py": (LARGE, ["", "--train layer4", "--train all"]),
+    "resnet_224.py": (LARGE, ["", "--train head --batch-size 8"]),
+    "vit_distill.py": (LARGE, [""]),
+    "bert_unfreeze.py": (LARGE, ["", "--fixed-length", "--fixed-length --train all"]),
+    "gpt_lora.py": (LARGE, [""]),
+    "llm_lora.py": (LARGE, ["--tokens 128 --layers 4", "", "--model gpt2"]),
+    "masked_lm.py": (LARGE, ["--batch-size 1", ""]),
+    "preferences.py": (LARGE, ["--batch-size 1 --tokens 64", ""]),
+}
 # What goes before a workload's name, and after it.
 SIDES = {
     "eager": ([], []),
@@ -49,6 +50,12 @@ SIDES = {
     "baseline": (["-P", "-m", "torchlike"], []),
 }
 FIGURES = ("step_ms", "first_step_s", "wall_s", "memory_mb")
+# What is averaged over the scripts: a figure, and the side whose figure is held against eager PyTorch's.
+MEANS = {
+    "step": ("step_ms", "warm"),
+    "whole run, cold cache": ("wall_s", "cold"),
+    "whole run, warm cache": ("wall_s", "warm"),
+}
 COMPARED_LOSSES = 10
 TOLERANCE = 1e-3
 # Long enough for the last process's threads to stop spinning.
@@ -113,9 +120,17 @@ def measure(job: list[str], sides: list[str], count: int) -> tuple[Results, floa
     return medians, max(loss_gap(one["eager"], one[side]) for one in rounds for side in ("cold", "warm"))
 
 
-def ratio(results: Results, figure: str) -> float:
-    """Warm torchlike's figure over eager PyTorch's."""
-    return results["warm"][figure] / results["eager"][figure]
+def ratio(results: Results, figure: str, side: str = "warm") -> float:
+    """torchlike's figure over eager PyTorch's."""
+    return results[side][figure] / results["eager"][figure]
+
+
+def by_script(ratios: dict[str, float]) -> dict[str, float]:
+    """The geometric mean of each script's jobs."""
+    grouped = defaultdict(list)
+    for job, value in ratios.items():
+        grouped[job.split()[0]].append(value)
+    return {script: statistics.geometric_mean(values) for script, values in grouped.items()}
 
 
 def cell(results: Results, figure: str, form: str, *sides: str) -> str:
@@ -133,19 +148,18 @@ def step_cells(results: Results) -> list[str]:
 def run_cells(results: Results) -> list[str]:
     return [
         cell(results, "wall_s", ".1f", *SIDES),
-        f"{ratio(results, 'wall_s'):.2f}",
+        " / ".join(f"{ratio(results, 'wall_s', side):.2f}" for side in ("cold", "warm")),
         cell(results, "memory_mb", ".0f", *SIDES),
         f"{ratio(results, 'memory_mb'):.2f}",
     ]
 
 
-def show(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
-def show_heading(*cells: str) -> None:
-    show(*cells)
-    print("|---" * len(cells) + "|")
+def show_means(found: dict[str, Results]) -> None:
+    show_heading("over the scripts", "geometric mean of the ratios", "as a speed-up", "worst speed-up")
+    for name, (figure, side) in MEANS.items():
+        ratios = by_script({job: ratio(results, figure, side) for job, results in found.items()})
+        mean, worst = statistics.geometric_mean(ratios.values()), max(ratios, key=ratios.__getitem__)
+        show(name, f"{mean:.2f}", f"{1 / mean:.2f}", f"{1 / ratios[worst]:.2f} (`{worst}`)")
 
 
 def draw(ratios: dict[str, float], path: Path) -> None:
@@ -167,10 +181,11 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="the jobs whose command line holds any of these words")
     parser.add_argument("--rounds", type=int, default=1, help="how many times to alternate; figures are medians")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes the longest")
+    parser.add_argument("--quick", action="store_true", help="only each script's first job, and no torch.compile")
     parser.add_argument("--chart", type=Path, help="where to draw the ratios")
     parser.add_argument("--baseline", metavar="COMMIT", help="also run torchlike as it was at this commit")
     args, flags = parser.parse_known_args()
-    left_out = {"compile": args.no_compile, "baseline": not args.baseline}
+    left_out = {"compile": args.no_compile or args.quick, "baseline": not args.baseline}
     sides = [side for side in SIDES if not left_out.get(side)]
     if args.baseline:
         archive = Path(unpacked.name, "source.zip")
@@ -178,9 +193,15 @@ def main() -> None:
             ["git", "archive", "-o", archive, args.baseline, "torchlike"], cwd=WORKLOADS.parents[1], check=True
         )
         shutil.unpack_archive(archive, unpacked.name)
-    jobs = [job for job in JOBS if any(word in job for word in args.only)]
+    every = [
+        f"{script} {steps} {variant}".strip()
+        for script, (steps, variants) in SCRIPTS.items()
+        for variant in (variants[:1] if args.quick else variants)
+    ]
+    jobs = [job for job in every if any(word in job for word in args.only)]
     if not jobs:
         parser.error("no job matches --only")
+    print(f"On {processor()}.\n")
     steps, first = "step (ms): eager / compile / torchlike", "first step (s): compile / cold / warm"
     show_heading("job", "loss gap", steps, "ratio", first)
     found, gaps = {}, []
@@ -188,10 +209,9 @@ def main() -> None:
         found[job], gap = measure([*job.split(), *flags], sides, args.rounds)
         gaps.append(gap)
         show(f"`{job}`", f"{gap:.0e}", *step_cells(found[job]))
-    ratios = {job: ratio(results, "step_ms") for job, results in found.items()}
-    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios.values()):.2f}\n")
+    print()
     order = " / ".join(SIDES)
-    show_heading("job", f"whole run (s): {order}", "ratio", f"peak memory (MB): {order}", "ratio")
+    show_heading("job", f"whole run (s): {order}", "ratio: cold / warm", f"peak memory (MB): {order}", "ratio")
     for job, results in found.items():
         show(f"`{job}`", *run_cells(results))
     if args.baseline:
@@ -200,8 +220,10 @@ def main() -> None:
         for job, results in found.items():
             gain = results["warm"]["step_ms"] / results["baseline"]["step_ms"]
             show(f"`{job}`", cell(results, "step_ms", ".4g", "baseline", "warm"), f"{gain:.2f}")
+    print()
+    show_means(found)
     if args.chart:
-        draw(ratios, args.chart)
+        draw({job: ratio(results, "step_ms") for job, results in found.items()}, args.chart)
     if max(gaps) > TOLERANCE:
         sys.exit(f"Some losses differ by more than {TOLERANCE}.")
 

@@ -15,18 +15,21 @@ sys.modules["torchvision"] = None  # transformers imports it if it can, and its 
 from peft import LoraConfig, get_peft_model  # noqa: E402
 from transformers import LlamaConfig, LlamaForCausalLM  # noqa: E402
 
-WORDS, PROMPT, LENGTH = 128256, 48, 128
+WORDS = 128256
 
 
-def answer_scores(model, ids):
+def answer_scores(model, ids, prompt):
     """The log-probability of each row's answer."""
     logits = model(input_ids=ids).logits[:, :-1].float()
     scores = logits.log_softmax(-1).gather(-1, ids[:, 1:, None]).squeeze(-1)
-    return (scores * (torch.arange(1, LENGTH, device=ids.device) >= PROMPT)).sum(-1)
+    return (scores * (torch.arange(1, ids.shape[1], device=ids.device) >= prompt)).sum(-1)
 
 
 def main():
-    args = harness.parse(harness.parser(__doc__), batch_size=2, large_batch_size=16)
+    parser = harness.parser(__doc__)
+    parser.add_argument("--tokens", type=int, default=128)
+    args = harness.parse(parser, batch_size=2, large_batch_size=16)
+    positions, prompt = np.arange(args.tokens), 3 * args.tokens // 8
     run, rng = harness.Run(args), np.random.default_rng(0)
     torch.manual_seed(0)
     sizes = {"hidden_size": 256, "intermediate_size": 768, "num_hidden_layers": 4, "num_attention_heads": 4}
@@ -38,13 +41,13 @@ def main():
     run.start()
     while not run.done:
         # The chosen answers count on from their prompts, and the rejected ones do not.
-        chosen = rng.integers(1000, 1200, (args.batch_size, 1)) + np.arange(LENGTH)
-        rejected = np.where(np.arange(LENGTH) < PROMPT, chosen, rng.integers(2000, 3000, chosen.shape))
+        chosen = rng.integers(1000, 1200, (args.batch_size, 1)) + positions
+        rejected = np.where(positions < prompt, chosen, rng.integers(2000, 3000, chosen.shape))
         ids = torch.from_numpy(np.concatenate([chosen, rejected])).to(args.device)
         with run.autocast():
             with torch.no_grad(), model.disable_adapter():
-                reference = answer_scores(forward, ids)
-            better, worse = (answer_scores(forward, ids) - reference).chunk(2)
+                reference = answer_scores(forward, ids, prompt)
+            better, worse = (answer_scores(forward, ids, prompt) - reference).chunk(2)
         loss = -F.logsigmoid(0.1 * (better - worse)).mean()
         loss.backward()
         optimizer.step()
