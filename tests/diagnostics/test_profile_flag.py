@@ -1,8 +1,18 @@
 """`--profile`, in real processes."""
 
 import re
+import sys
+from types import SimpleNamespace
 
+import jax
+import pytest
+from engine.passes.padding_sweep import from_scratch
+from oracle import on_device
 from test_command_line import python, script
+
+import torchlike as torch
+from torchlike._diagnostics import profile
+from torchlike._engine import stats
 
 TRAINING = """\
 import sys, time, torch
@@ -21,11 +31,17 @@ sys.exit(3)
 """
 
 
+COMPILING = "Lines that caused compiling or loading"
+
+
+def table(report, heading):
+    return report.partition(heading)[2].partition("\n\n")[0]
+
+
 def rows(report, heading):
-    """The whole numbers of each row under a heading, by its line of the script."""
-    table = report.partition(heading)[2].partition("\n\n")[0]
-    found = re.findall(r"^([ \d]+) [\d.]+ s  train\.py:(\d+)  ", table, re.MULTILINE)
-    return {int(line): list(map(int, counts.split())) for counts, line in found}
+    """The whole numbers of each row that counts something, by its line of the script."""
+    found = re.findall(r"^([ \d]+) [\d.]+ s  train\.py:(\d+)  ", table(report, heading), re.MULTILINE)
+    return {int(line): list(map(int, counts.split())) for counts, line in found if counts.strip(" 0")}
 
 
 def test_time_is_split_up_and_reads_and_compiles_are_traced_to_their_lines(tmp_path):
@@ -34,11 +50,61 @@ def test_time_is_split_up_and_reads_and_compiles_are_traced_to_their_lines(tmp_p
     runs, compiles = done.stdout.split()
     assert f"Programs: {compiles}. Runs: {runs}." in done.stderr
     assert rows(done.stderr, "Lines that ran programs") == {6: [5, 5], 8: [5, 5], 9: [3, 0]}
-    assert rows(done.stderr, "Lines that needed new programs") == {6: [1], 8: [2], 9: [1]}
+    assert rows(done.stderr, COMPILING) == {6: [1], 8: [2], 9: [1]}
     seconds = {name: float(value) for name, value in re.findall(r"^  (\w[\w ]+?) +([\d.]+) s +\d+%", done.stderr, re.M)}
     assert seconds["other Python"] >= 0.45
     assert seconds["compiling"] + seconds["loading programs"] > 0
     assert {"recording", "running", "data work", "importing"} < seconds.keys()
+
+
+@pytest.fixture
+def ticking(monkeypatch):
+    """A profile with no clock, on which each sample that the test takes lasts a second."""
+    made, seconds = profile.Profile(), iter(range(1, 10**6))
+    made._last_sample = 0
+    monkeypatch.setattr(profile, "time", SimpleNamespace(perf_counter=lambda: next(seconds)))
+    monkeypatch.setattr(stats, "observers", [made._count])
+    return made
+
+
+def test_the_rows_add_up_however_many_lines_trace(ticking, tmp_path):
+    trace = stats.activity(stats.COMPILING)(eval("lambda: ticking._sample(0, sys._getframe())", globals() | locals()))
+    exec(compile("trace()\n" * 50, str(tmp_path / "train.py"), "exec"))
+    del stats.ACTIVITIES[trace.__code__]
+    *lines, rest, total = table("\n".join(ticking._report()), COMPILING).splitlines()[2:]
+    assert [line.split()[:2] for line in lines] == [["0", "1.00"]] * 24 and all("train.py:" in line for line in lines)
+    assert rest.endswith(" 26.00 s  26 other lines") and total.endswith(" 50.00 s  in all")
+
+
+def test_what_jax_traces_counts_as_compiling_but_for_what_is_imported_meanwhile(ticking, tmp_path, monkeypatch):
+    (tmp_path / "slow_to_import.py").write_text("import sys\nsys.sample(0, sys._getframe())")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "sample", ticking._sample, raising=False)
+    jax.make_jaxpr(lambda: [sys.sample(0, sys._getframe()), __import__("slow_to_import")] and 1)()
+    del sys.modules["slow_to_import"]
+    report = "\n".join(ticking._report())
+    assert re.search(r"importing +1.00 s", report) and report.endswith(" 1.00 s  in all")
+
+
+def test_each_program_is_put_down_to_what_made_it_new(ticking, tmp_path, monkeypatch):
+    source = """\
+for size, kind, more in ((37, "float", 0), (41, "float", 0), (41, "double", 0), (41, "double", 1)):
+    x = on_device(torch.ones(size, 19, dtype=getattr(torch, kind))).sinh()
+    x = x.cosh() if more else x
+    x.sum().item()
+"""
+    monkeypatch.chdir(tmp_path)
+    with from_scratch():
+        torch.set_padding(False)
+        exec(compile(source, str(tmp_path / "train.py"), "exec"), {"torch": torch, "on_device": on_device})
+    report = "\n".join(ticking._report())
+    assert rows(report, COMPILING) == {4: [4]}
+    assert re.findall(r"^ {20} +1 +0.00 s  (.*)", report, re.MULTILINE) == [
+        "the first graph at this line",
+        "new sizes, first in `sinh` at train.py:2",
+        "another dtype, first in `sinh` at train.py:2",
+        "other ops, from `cosh` at train.py:3",
+    ]
 
 
 def test_a_script_that_fails_is_profiled_and_keeps_its_error(tmp_path):
