@@ -14,7 +14,7 @@ from typing import Any
 
 from jax import export
 
-VARIABLES = ("a", "b", "c", "d")
+VARIABLES = ("a", "b", "c", "d", *(f"d{at}" for at in range(4, 4096)))
 Ranges = tuple[tuple[int, int], ...]
 
 # These are written for symbolic sizes: where they cannot tell that two are equal, they do what is right either way.
