@@ -34,26 +34,36 @@ def cumprod(input: Array, dim: int, *, dtype: Any = None) -> Array:
     return _running("cumprod", input, dim)
 
 
-def _running_extreme(how: str, input: Any, dim: int) -> tuple[Any, Any]:
+def running_extreme(how: str, x: Any, along: int) -> Any:
+    """The running "maximum" or "minimum". From a NaN on, it is unspecified."""
+    if on_host():
+        return getattr(xp, how).accumulate(x, along)
+    scan = jax.lax.cummax if how == "maximum" else jax.lax.cummin
+    return scan(x.astype("uint8") if x.dtype.kind == "b" else x, along).astype(x.dtype)
+
+
+def _with_its_places(how: str, input: Any, dim: int) -> tuple[Any, Any]:
     along = axis(dim, input.ndim)
     if not input.ndim or not input.size:
         return input, xp.zeros(input.shape, "int64")
     values = stop_gradient(input)
-    reached = (values == getattr(xp, how).accumulate(values, along)) | xp.isnan(values)
+    is_nan = xp.isnan(values)
+    # After a NaN, only another takes its place.
+    reached = xp.where(running_extreme("maximum", is_nan, along), is_nan, values == running_extreme(how, values, along))
     places = xp.arange(input.shape[along], dtype="int64").reshape(-1, *[1] * (input.ndim - 1 - along))
-    return picked(input, xp.maximum.accumulate(xp.where(reached, places, 0), along), along, True)
+    return picked(input, running_extreme("maximum", xp.where(reached, places, 0), along), along, True)
 
 
 @op(fields=("values", "indices"))
 def cummax(input: Array, dim: int) -> tuple[Array, Array]:
     """The running maximum along `dim`, and the last index at which it was reached."""
-    return _running_extreme("maximum", input, dim)
+    return _with_its_places("maximum", input, dim)
 
 
 @op(fields=("values", "indices"))
 def cummin(input: Array, dim: int) -> tuple[Array, Array]:
     """The running minimum along `dim`, and the last index at which it was reached."""
-    return _running_extreme("minimum", input, dim)
+    return _with_its_places("minimum", input, dim)
 
 
 @op(dtype=rules.promoted_float, saves="both")

@@ -9,6 +9,7 @@ from ..core.define import Array, Check, Condition, Scalar, op
 from ..core.shapes import axis
 from ..core.tangents import with_tangents
 from ..core.xp import stop_gradient, xp
+from .cumulative import running_extreme
 from .extremes import occupied_axes, picked
 from .several_operands import lerp
 
@@ -65,7 +66,7 @@ def nanmedian_along(input: Array, dim: int, keepdim: bool = False) -> tuple[Arra
     return _middle("nanmedian", input, dim, keepdim)
 
 
-@op(fields=_FOUND, unsaved=("input",))
+@op(fields=_FOUND, unsaved=("input",), sizes=("k",))
 def kthvalue(input: Array, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Array, Array]:
     """The `k`th smallest element along `dim`, counting from 1, and its index."""
     order = _order("kthvalue", input, dim)
@@ -80,7 +81,7 @@ def mode(input: Array, dim: int = -1, keepdim: bool = False) -> tuple[Array, Arr
     order = xp.moveaxis(_order("mode", input, dim), dim, -1)
     values = xp.take_along_axis(xp.moveaxis(xp.atleast_1d(input), dim, -1), order, -1)
     places = xp.arange(order.shape[-1])
-    run_starts = xp.maximum.accumulate(xp.where(values != xp.roll(values, 1, -1), places, 0), order.ndim - 1)
+    run_starts = running_extreme("maximum", xp.where(values != xp.roll(values, 1, -1), places, 0), order.ndim - 1)
     longest_end = xp.argmax(places - run_starts, -1, keepdims=True)
     return picked(input, xp.moveaxis(xp.take_along_axis(order, longest_end, -1), -1, dim), dim, keepdim)
 
