@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 import jax
+from jax.export import is_symbolic_dim
 
 from ..core import rules
 from ..core.define import Array, Check, Condition, Op, Operand, Raw, op
@@ -57,6 +58,23 @@ sorted_values = Op(_picked, name="sort", expose="none", widen=False, order="same
 top_values = Op(_picked, name="topk", expose="none", widen=False)
 
 
+def _bisected(rows: Any, values: Any, right: bool) -> Any:
+    """A binary search that needs no length until it runs, where JAX's own counts its turns when it is traced."""
+
+    def below(x: Any, y: Any) -> Any:
+        return (x < y) | (xp.isnan(y) & ~xp.isnan(x))
+
+    def halve(ends: tuple[Any, Any]) -> tuple[Any, Any]:
+        low, high = ends
+        middle = (low + high) >> 1
+        found = xp.take_along_axis(rows, middle, -1, mode="clip")
+        rises = (low < high) & (~below(values, found) if right else below(found, values))
+        return xp.where(rises, middle + 1, low), xp.where(rises, high, middle)
+
+    start = xp.zeros(values.shape, "int64")
+    return jax.lax.while_loop(lambda ends: xp.any(ends[0] < ends[1]), halve, (start, start + rows.shape[-1]))[0]
+
+
 @op(expose="function", differentiable=False)
 def searchsorted(
     sorted_sequence: Array,
@@ -85,7 +103,11 @@ def searchsorted(
     dtype = "int32" if out_int32 else "int64"
     if not input.size:
         return xp.zeros(input.shape, dtype)
-    search: Any = functools.partial(xp.searchsorted, side="right" if right else side or "left")
+    side = "right" if right else side or "left"
+    if any(map(is_symbolic_dim, sorted_sequence.shape)):
+        values = input.reshape(*sorted_sequence.shape[:-1], -1)
+        return _bisected(sorted_sequence, values, side == "right").reshape(input.shape).astype(dtype)
+    search: Any = functools.partial(xp.searchsorted, side=side)
     if sorted_sequence.ndim > 1:
         search = xp.vectorize(search, signature="(n),(m)->(m)")
     return search(sorted_sequence, input).astype(dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,19 +11,17 @@ import numpy as np
 
 from ...ir.graph import Graph, Instruction, instructions
 from ...ir.kernel import Kernel
-from ...ir.recipe import Recipe
-from ...ir.value import Aval, Value, aval_of
+from ...ir.value import Aval, Value
 from ...stats import COMPILING, activity
 from ...system.disk import digest
-from . import index_rules  # noqa: F401  (registers its rules)
-from .arrays import Frame
-from .formulas import Column, Sizes, Unexplained, calculator, independent, varies
-from .rules import evaluate
+from .formulas import Column, Sizes, Unexplained, calculator, independent, variables_in, varies
+from .kernels import PaddedKernels, sizes_aval
 from .stored import Padded, padded_to
-from .symbols import VARIABLES, Ranges, Refusal, Symbols
+from .symbols import VARIABLES, Ranges, Refusal
 
 # An output that is at most this much longer than an input along one axis may be that input's next value.
 _MAX_GROWTH = 8
+_INPUTS = range(-(2**31), 0)
 
 
 def _described(kernel: Kernel) -> tuple[str, list[Any]]:
@@ -65,15 +64,21 @@ def spare_share(code: Sequence[Instruction], weights: dict[int, int], samples: S
     return max(changing, sum(given.values())) / sum(weights.values()) if any(weights.values()) else math.inf
 
 
-def input_places(code: Sequence[Instruction], slots: Container[int] = range(-(2**31), 0)) -> Iterator[int]:
-    """Where the sizes hold the shapes of the graph's own inputs, or of some of them."""
+def input_shapes(code: Sequence[Instruction], slots: Container[int] = _INPUTS) -> Iterator[range]:
+    """Where the sizes hold the shape of each of the graph's own inputs, or of some of them."""
     at = 0
     for kernel, sources, _, _ in code:
         place = at + len(kernel.recipe.sizes)
         for aval, slot in zip(kernel.inputs, sources, strict=True):
-            yield from range(place, place + len(aval.shape)) if slot in slots else ()
+            if slot in slots:
+                yield range(place, place + len(aval.shape))
             place += len(aval.shape)
         at += len(_kernel_sizes(kernel))
+
+
+def input_places(code: Sequence[Instruction], slots: Container[int] = _INPUTS) -> Iterator[int]:
+    """The same places, one after another."""
+    return itertools.chain.from_iterable(input_shapes(code, slots))
 
 
 def first_variables(code: Sequence[Instruction], samples: Sequence[Sequence[int]]) -> list[Column]:
@@ -100,7 +105,8 @@ class Cover(NamedTuple):
     and none of the `guards` is zero.
 
     If it is `cheap`, its padding costs so little that it serves every size that it is right for. The `outputs` are
-    those of the graph that it was made for, which may come back as inputs.
+    those of the graph that it was made for, which may come back as inputs. Each of the `groups` holds the positions
+    of variables that meet in one array. `allowance` is the waste that it was made to have.
     """
 
     pattern: Pattern
@@ -110,6 +116,14 @@ class Cover(NamedTuple):
     guards: tuple[str, ...]
     cheap: bool = False
     outputs: tuple[int, ...] = ()
+    groups: tuple[tuple[int, ...], ...] = ()
+    allowance: float = 1.0
+
+    def waste(self, values: Sequence[int]) -> float:
+        """About how many times as large its arrays are as these values of the variables need."""
+        groups = self.groups or [range(len(values))]
+        padded, true = (sum(math.prod(sizes[at] for at in one) for one in groups) for sizes in (self.tops, values))
+        return padded / true
 
     def is_exception(self, values: Sequence[int]) -> bool:
         """Whether some op would take another branch at these values of the variables."""
@@ -123,65 +137,12 @@ class Cover(NamedTuple):
         return all(0 < size <= top for size, top in zip(inner(*values), inner(*self.tops), strict=True))
 
 
-def _padded_aval(aval: Aval, sizes: Iterator[int]) -> Aval:
-    return aval_of(tuple([next(sizes) for _ in aval.shape]), aval.dtype)
-
-
-def _sizes_aval(count: int) -> Aval:
-    return aval_of((count,), np.dtype("int32"))
-
-
-class _PaddedKernels:
-    """Kernels for padded arrays. Each takes the true values of the variables as its last input."""
-
-    def __init__(self, ranges: Ranges, tops: tuple[int, ...]) -> None:
-        self.ranges, self.tops = ranges, tops
-        self.symbols = Symbols(ranges)
-        self.inner: set[str] = set()
-        self._made: dict[Any, Kernel] = {}
-
-    def symbolic(self, kernel: Kernel, formulas: Sequence[str]) -> Kernel:
-        """The kernel with symbolic sizes. `formulas` starts with those of its recipe."""
-        if all(formula.isdigit() for formula in formulas):
-            return kernel
-        return kernel.recipe.resized([self.symbols.size(formula) for formula in formulas]).make()
-
-    def avals(self, kernel: Kernel, formulas: tuple[str, ...]) -> tuple[list[Aval], list[Aval]]:
-        """The padded types of a kernel's inputs and results, given a formula for each of `_kernel_sizes`."""
-        sizes = iter(calculator(formulas)(*self.tops)[len(kernel.recipe.sizes) :])
-        inputs = [_padded_aval(aval, sizes) for aval in kernel.inputs]
-        return inputs, [_padded_aval(aval, sizes) for aval in kernel.outputs]
-
-    def padded(self, kernel: Kernel, formulas: tuple[str, ...], taken: tuple[Aval, ...] = ()) -> Kernel:
-        """The padded kernel, traced only when a program needs it. It may have `taken` inputs with other padding."""
-        inputs, outputs = self.avals(kernel, formulas)
-        key = kernel.recipe.family or kernel, formulas, taken or tuple(inputs)
-        if key in self._made:
-            return self._made[key]
-
-        def function(*arguments: Any) -> list[Any]:
-            count = len(kernel.inputs)
-            frame = Frame(self.tops, list(arguments[count]))
-            traced = self.symbolic(kernel, formulas[: len(kernel.recipe.sizes)]).trace()
-            given = [*arguments[:count], *arguments[count + 1 :]]
-            parts = [frame.taken(array, aval.shape) for array, aval in zip(given, traced.in_avals, strict=True)]
-            results = [frame.compact(part).array for part in evaluate(frame, traced, parts)]
-            self.inner |= frame.seen
-            return results
-
-        recipe = Recipe("padded", self.padded, *key, self.ranges, self.tops)
-        inputs = [*key[2], _sizes_aval(len(self.tops))]
-        made = Kernel(kernel.name, function, inputs, kernel.numbers, outputs, recipe=recipe)
-        made.batch_axis = kernel.batch_axis
-        return self._made.setdefault(key, made)
-
-
 # The program that follows a fit takes over its traces.
-_just_fitted: dict[tuple[Pattern, Ranges, tuple[int, ...]], _PaddedKernels] = {}
+_just_fitted: dict[tuple[Pattern, Ranges, tuple[int, ...]], PaddedKernels] = {}
 
 
 def _explained(
-    kernel: Kernel, columns: Sequence[Column], chosen: Sequence[Column], sizes: Sizes, kernels: _PaddedKernels
+    kernel: Kernel, columns: Sequence[Column], chosen: Sequence[Column], sizes: Sizes, kernels: PaddedKernels
 ) -> tuple[str, ...]:
     """A formula for each of a kernel's sizes. Those of its arrays follow from tracing it with symbolic ones.
 
@@ -191,25 +152,24 @@ def _explained(
         raise Refusal("it has no rule")
     count = len(kernel.recipe.sizes)
     given = [str(sizes.explain(column)) for column in columns[:count]]
-    symbolic = kernels.symbolic(kernel, given)
+    symbolic, found = kernels.symbolic(kernel, given)
     ranks = [[(len(x.shape), x.dtype) for x in (*one.inputs, *one.outputs)] for one in (kernel, symbolic)]
-    found = _kernel_sizes(symbolic)[len(symbolic.recipe.sizes) :]
-    formulas = (*given, *map(str, found))
+    formulas = (*given, *found)
     at_samples = [calculator(formulas)(*values) for values in zip(*chosen, strict=True)]
     if ranks[0] != ranks[1] or at_samples != list(zip(*columns, strict=True)):
         raise Refusal("what it keeps for backward depends on the sizes")
     for column, size in zip(columns[count:], found, strict=True):
-        if varies(column):
-            sizes.known.setdefault(column, size)
+        if varies(column) and column not in sizes.known:
+            sizes.known[column] = sizes.symbols.size(size)
     return formulas
 
 
 def _fitted(
-    code: Sequence[Instruction], columns: Sequence[Column], chosen: Sequence[Column], kernels: _PaddedKernels
+    code: Sequence[Instruction], columns: Sequence[Column], chosen: Sequence[Column], kernels: PaddedKernels
 ) -> Cover:
     sizes = Sizes()
     formulas: list[str] = []
-    sizes.known.update(zip(chosen, map(kernels.symbols.size, VARIABLES), strict=False))
+    sizes.known.update(zip(chosen, map(sizes.symbols.size, VARIABLES), strict=False))
     done: dict[Any, tuple[str, ...]] = {}
     for kernel, *_ in code:
         own = tuple(columns[len(formulas) : len(formulas) + len(_kernel_sizes(kernel))])
@@ -227,10 +187,23 @@ def _fitted(
         formulas += done[kernel, own]
     index = {formula: at for at, formula in enumerate(dict.fromkeys(formulas))}
     pattern = Pattern(tuple(map(columns.index, chosen)), tuple(index), tuple(index[formula] for formula in formulas))
-    inner, guards = (tuple(sorted(found)) for found in (kernels.inner, kernels.symbols.guards))
+    inner, guards = kernels.conditions()
     _just_fitted.clear()
     _just_fitted[pattern, kernels.ranges, kernels.tops] = kernels
-    return Cover(pattern, kernels.ranges, kernels.tops, inner, guards)
+    return Cover(pattern, kernels.ranges, kernels.tops, inner, guards, groups=_groups(done))
+
+
+def _groups(formulas: dict[Any, tuple[str, ...]]) -> tuple[tuple[int, ...], ...]:
+    """The largest sets of variables that are multiplied in an array, given the formulas of each kernel's sizes."""
+    found = set()
+    for (kernel, _), own in formulas.items():
+        sizes = iter(own[len(kernel.recipe.sizes) :])
+        for aval in (*kernel.inputs, *kernel.outputs):
+            shape = [size for size in itertools.islice(sizes, len(aval.shape)) if not size.isdigit()]
+            # Sizes that are joined end to end add up.
+            terms = shape[0].split(" + ") if len(shape) == 1 else [" ".join(shape)]
+            found |= {frozenset(variables_in([term])) for term in terms}
+    return tuple(sorted(tuple(sorted(one)) for one in found if one and not any(one < other for other in found)))
 
 
 def _is_undecided(error: BaseException | None) -> bool:
@@ -254,7 +227,7 @@ def fit(code: Sequence[Instruction], samples: Sequence[Sequence[int]], top_of: C
         try:
             for ranges in dict.fromkeys(attempts):
                 try:
-                    return _fitted(code, columns, chosen, _PaddedKernels(ranges, tops))
+                    return _fitted(code, columns, chosen, PaddedKernels(ranges, tops))
                 except Refusal as refusal:
                     if ranges == attempts[-1] or not _is_undecided(refusal.__cause__):
                         raise
@@ -279,7 +252,7 @@ class Rewrite:
 
     def __init__(self, cover: Cover, graph: Graph) -> None:
         pattern, ranges, tops, *_ = cover
-        kernels = _just_fitted.pop((pattern, ranges, tops), None) or _PaddedKernels(ranges, tops)
+        kernels = _just_fitted.pop((pattern, ranges, tops), None) or PaddedKernels(ranges, tops)
         remaining = (pattern.formulas[at] for at in pattern.layout)
         code = [
             (kernel, sources, tuple(next(remaining) for _ in _kernel_sizes(kernel)))
@@ -301,12 +274,15 @@ class Rewrite:
                 self._inputs[~slot] = aval if aval in outputs else _grown_from(aval, outputs)
 
         structure: list[Any] = []
+        # The position among the program's last inputs of each choice of variables that some kernel takes.
+        self._choices: dict[tuple[int, ...], int] = {}
         for kernel, sources, formulas in code:
             given = tuple(self._inputs[~slot] if slot < 0 else self._results[slot] for slot in sources)
             if given == kernel.inputs and all(formula.isdigit() for formula in formulas):
                 structure += [kernel, *sources]
             else:
-                structure += [kernels.padded(kernel, formulas, given), *sources, ~len(graph.inputs)]
+                at = self._choices.setdefault(kernels.taken_by(formulas), len(self._choices))
+                structure += [kernels.padded(kernel, formulas, given), *sources, ~(len(graph.inputs) + at)]
         self._structure = tuple(structure)
 
     def graph(self, graph: Graph, values: Sequence[int]) -> Graph:
@@ -319,7 +295,8 @@ class Rewrite:
             else Value(aval, padded_to(cell.data, aval)).cell
             for cell, aval in zip(graph.inputs, self._inputs, strict=True)
         ]
-        padded.inputs.append(Value(_sizes_aval(len(values)), np.array(values, "int32")).cell)
+        for choice in self._choices:
+            padded.inputs.append(Value(sizes_aval(len(choice)), np.array([values[at] for at in choice], "int32")).cell)
         padded.dead, padded.is_padded = graph.dead, True
         padded.outputs = {
             slot: cell if cell.aval is self._results[slot] else Value(self._results[slot]).cell

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -22,10 +22,23 @@ _FACTORS = 8
 _ON_INTEGERS = {"floordiv": lambda x, y: x // y, "mod": lambda x, y: x % y, "max": max, "min": min}
 _ON_ARRAYS = {**_ON_INTEGERS, "max": jnp.maximum, "min": jnp.minimum}
 _FORMULA = re.compile(r"(?:floordiv|mod|max|min|[a-d0-9 +*^(),-])+")
+_VARIABLE = re.compile(r"\b[a-d]\d*\b")
+_POSITIONS = {name: at for at, name in enumerate(VARIABLES)}
 
 
 class Unexplained(Exception):
     """A size that no formula of the present variables gives."""
+
+
+def variables_in(formulas: Iterable[str]) -> tuple[int, ...]:
+    """The positions of the variables that these formulas use, in order."""
+    return tuple(sorted({_POSITIONS[name] for name in _VARIABLE.findall(" ".join(formulas))}))
+
+
+def renamed(formulas: Iterable[str], old: Iterable[int], new: Iterable[int]) -> tuple[str, ...]:
+    """The formulas with other variables in place of those at some positions."""
+    names = {VARIABLES[before]: VARIABLES[after] for before, after in zip(old, new, strict=True)}
+    return tuple(x if x.isdigit() else _VARIABLE.sub(lambda found: names[found[0]], x) for x in formulas)
 
 
 @functools.cache
@@ -35,7 +48,7 @@ def calculator(formulas: tuple[str, ...], traced: bool = False) -> Callable[...,
     if not all(map(_FORMULA.fullmatch, formulas)):
         raise Refusal("its sizes are not formulas")
     body = "".join(f"{formula.replace('^', '**')}, " for formula in formulas)
-    parameters = ", ".join(f"{name}=None" for name in VARIABLES)
+    parameters = ", ".join([*VARIABLES[: max(variables_in(formulas), default=-1) + 1], "*_"])
     return eval(f"lambda {parameters}: ({body})", {"__builtins__": {}, **(_ON_ARRAYS if traced else _ON_INTEGERS)})
 
 
@@ -50,10 +63,11 @@ def varies(column: Column) -> bool:
 
 
 class Sizes:
-    """The formulas known so far, by their columns."""
+    """The formulas known so far, by their columns. Only if they `may_shrink` does one fall as a variable grows."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_shrink: bool = True) -> None:
         self.known: dict[Column, Any] = {}
+        self.symbols, self._may_shrink = Symbols(), may_shrink
 
     def explain(self, column: Column) -> Any:
         """The simplest formula that fits. A wrong guess is harmless: every graph is checked against the formulas."""
@@ -75,7 +89,7 @@ class Sizes:
             low, high = other.index(min(other)), other.index(max(other))
             slope = (column[high] - column[low]) // (other[high] - other[low])
             shift = column[low] - slope * other[low]
-            if column == tuple(slope * size + shift for size in other):
+            if (slope > 0 or self._may_shrink) and column == tuple(slope * size + shift for size in other):
                 return slope * formula + shift
         # As in the flattened targets of a language model, which lack one position of each row.
         shifted = {tuple(size + by for size in other): plain[other] + by for other in smallest[:4] for by in (-1, 1)}
@@ -97,7 +111,8 @@ def _product(column: Column, known: dict[Column, Any]) -> Any:
 
 def independent(columns: Sequence[Column]) -> list[Column]:
     """Those of the columns that the smaller ones do not explain."""
-    sizes, symbols = Sizes(), Symbols()
+    # The rows that a mask keeps and those that it drops each need their own padding.
+    sizes = Sizes(may_shrink=False)
     chosen: list[Column] = []
     for column in sorted(set(columns), key=lambda column: (sum(column), column)):
         try:
@@ -105,6 +120,6 @@ def independent(columns: Sequence[Column]) -> list[Column]:
         except Unexplained:
             if len(chosen) == len(VARIABLES):
                 raise Refusal(f"more than {len(VARIABLES)} sizes change independently") from None
-            sizes.known[column] = symbols.size(VARIABLES[len(chosen)])
+            sizes.known[column] = sizes.symbols.size(VARIABLES[len(chosen)])
             chosen.append(column)
     return chosen

@@ -149,7 +149,7 @@ def _gather(frame: Frame, equation: Any, part: Part, indices: Part) -> Any:
     return bound(equation, _roomy(frame, part, widths)[0], places, **changes)
 
 
-@rule("scatter", "scatter-add", "scatter_add", "scatter-min", "scatter_min", "scatter-max", "scatter_max")
+@rule("scatter", *(f"scatter{dash}{how}" for how in ("add", "mul", "min", "max") for dash in "-_"))
 def _scatter(frame: Frame, equation: Any, part: Part, indices: Part, updates: Part) -> Any:
     numbers = equation.params["dimension_numbers"]
     single = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)

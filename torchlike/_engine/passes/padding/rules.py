@@ -50,7 +50,7 @@ def _step(frame: Frame, equation: Any, operands: list[Part]) -> list[Part]:
     name = equation.primitive.name
     sizes = [size for var in (*equation.invars, *equation.outvars) for size in var.aval.shape]
     with may_fuse() if was_free_to_fuse(equation) else contextlib.nullcontext():
-        if name in (*_CALLS, "scan", "dim_as_value") or _has_symbols([sizes, list(equation.params.values())]):
+        if name in (*_CALLS, "scan", "while", "dim_as_value") or _has_symbols([sizes, list(equation.params.values())]):
             if name not in RULES:
                 raise Refusal(f"it uses `{name}`, which has no rule for padding")
             results = RULES[name](frame, equation, *operands)
@@ -147,7 +147,7 @@ def _tile(frame: Frame, equation: Any, part: Part) -> Part:
     return frame.reshaped(plain(copies, shape), result_shape(equation))
 
 
-def _neutral(name: str, dtype: Any) -> Any:
+def neutral(name: str, dtype: Any) -> Any:
     """The element that changes no result of the reduction in this primitive's name."""
     if not name.endswith(("max", "min", "logsumexp")):
         return name.endswith(("prod", "and"))
@@ -165,7 +165,7 @@ def _without(blocks: Sequence[Any], axes: Sequence[int]) -> tuple[Any, ...]:
 def _reduction(frame: Frame, equation: Any, part: Part) -> Part:
     name, axes = equation.primitive.name, equation.params["axes"]
     part = frame.compact(part) if name.startswith("arg") else part
-    array = bound(equation, frame.masked(part, axes, _neutral(name, part.array.dtype)))
+    array = bound(equation, frame.masked(part, axes, neutral(name, part.array.dtype)))
     return Part(array, result_shape(equation), _without(part.blocks, axes))
 
 
@@ -179,8 +179,8 @@ def _joint_reduction(frame: Frame, equation: Any, *parts: Part) -> Any:
 
 @rule("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp")
 def _cumulative(frame: Frame, equation: Any, part: Part) -> Any:
-    neutral = _neutral(equation.primitive.name, part.array.dtype)
-    return bound(equation, frame.masked(frame.compact(part), [equation.params["axis"]], neutral))
+    fill = neutral(equation.primitive.name, part.array.dtype)
+    return bound(equation, frame.masked(frame.compact(part), [equation.params["axis"]], fill))
 
 
 @rule("dot_general")
@@ -216,6 +216,27 @@ def _convolution(frame: Frame, equation: Any, image: Part, kernel: Part) -> Any:
     return bound(equation, x, weight, padding=tuple(padding))
 
 
+def _called(frame: Frame, body: Any, arrays: Sequence[Any]) -> list[Any]:
+    """The results of a loop's jaxpr. They and the arrays are padded only at their ends."""
+    inputs = [
+        plain(array, var.aval.shape) for array, var in zip(arrays, getattr(body, "jaxpr", body).invars, strict=True)
+    ]
+    return [frame.compact(part).array for part in evaluate(frame, body, inputs)]
+
+
+@rule("while")
+def _while(frame: Frame, equation: Any, *operands: Part) -> list[Any]:
+    given, arrays = equation.params, [frame.compact(part).array for part in operands]
+    tested, fixed = given["cond_nconsts"], given["cond_nconsts"] + given["body_nconsts"]
+    if given["cond_jaxpr"].out_avals[0].shape:
+        raise Refusal("each sample has a loop of its own")
+    return lax.while_loop(
+        lambda carry: _called(frame, given["cond_jaxpr"], [*arrays[:tested], *carry])[0],
+        lambda carry: _called(frame, given["body_jaxpr"], [*arrays[tested:fixed], *carry]),
+        arrays[fixed:],
+    )
+
+
 @rule("scan")
 def _scan(frame: Frame, equation: Any, *operands: Part) -> list[Any]:
     body, length = equation.params["jaxpr"], equation.params["length"]
@@ -226,8 +247,7 @@ def _scan(frame: Frame, equation: Any, *operands: Part) -> list[Any]:
 
     def turn(carry: list[Any], given: tuple[Any, list[Any]]) -> tuple[list[Any], list[Any]]:
         arrays = [*[part.array for part in parts[: whole - carried]], *carry, *given[1]]
-        inputs = [plain(array, var.aval.shape) for array, var in zip(arrays, inner.invars, strict=True)]
-        results = [frame.compact(part).array for part in evaluate(frame, body, inputs)]
+        results = _called(frame, body, arrays)
         after = results[:carried]
         if is_symbolic_dim(length):
             after = jax.tree.map(lambda new, old: jnp.where(given[0] < frame.true(length), new, old), after, carry)
@@ -239,18 +259,6 @@ def _scan(frame: Frame, equation: Any, *operands: Part) -> list[Any]:
     return [*ends, *stacks]
 
 
-def _along_fixed(axes: Callable[[Any, Part], Sequence[int]]) -> Rule:
-    """The rule of a primitive that mixes elements along the given axes alone, which must not be padded."""
-
-    def apply(frame: Frame, equation: Any, *parts: Part) -> Any:
-        if any(is_symbolic_dim(parts[0].shape[axis]) for axis in axes(equation.params, parts[0])):
-            raise Refusal(f"it applies `{equation.primitive.name}` along an axis whose size changes")
-        return bound(equation, *[frame.compact(part).array for part in parts])
-
-    return apply
-
-
-rule("stack")(_along_fixed(lambda given, part: []))
-rule("unstack")(_along_fixed(lambda given, part: [given["axis"]]))
-rule("sort")(_along_fixed(lambda given, part: [given["dimension"]]))
-rule("top_k")(_along_fixed(lambda given, part: [given.get("axis", -1)]))
+@rule("stack", "unstack")
+def _stacking(frame: Frame, equation: Any, *parts: Part) -> Any:
+    return bound(equation, *[frame.compact(part).array for part in parts])
