@@ -18,6 +18,7 @@ from ...policy import histories as policy
 from ...system import disk
 from ..interface import Pass, Rewritten
 from .cover import Cover, Pattern, Rewrite, first_variables, fit, input_places, name_and_sizes, spare_share
+from .crowds import crowd_of, likely_peaks
 from .formulas import Column
 from .symbols import Refusal
 
@@ -28,6 +29,8 @@ MEMORY = 8
 SETTLED = 32
 # A program that exists is used if it is at most this much too large, by the number of programs that exist.
 SPARE = (1.15,) * 2 + (1.35,) * 6 + (3.0,)
+# That of a crowd starts with room to spare, and may have this much more.
+CROWD_SPARE = 1.5
 # A size may be padded up to this many times over while what changes stays within this share of the weights.
 MAX_GROWTH, CHEAP_SHARE = 32, 1 / 32
 MAX_REFUSALS = 3
@@ -101,10 +104,11 @@ class History(policy.History):
         try:
             variables = first_variables(code, self.samples)
             eager = eager and len(variables) == 1
-            rare = any(_is_steady(column) and column[-1] < max(column) for column in variables)
+            crowd = crowd_of(code, self.samples, variables)
+            rare = not crowd and any(_is_steady(column) and column[-1] < max(column) for column in variables)
             found = self._cheapest(sizes.values, rare)
             if found is None and (eager or (restless and len(self.samples) > 2)):
-                cover = self._fitted(sizes.name, code, weights, variables, rare)
+                cover = self._fitted(sizes.name, code, weights, variables, rare, crowd)
                 self.covers.append(cover._replace(outputs=tuple(graph.outputs)))
                 found = len(self.covers) - 1
         except Refusal as refusal:
@@ -122,20 +126,26 @@ class History(policy.History):
         for at, cover in enumerate(self.covers):
             values = cover.pattern.variables(sizes)
             if values is not None and cover.has_room(values):
-                waste = math.prod(cover.tops) / math.prod(values)
+                waste = cover.waste(values)
                 if (
                     cover.cheap
-                    or waste <= spare
+                    or waste <= max(spare, cover.allowance)
                     or all(top <= bucket(value) for top, value in zip(cover.tops, values, strict=True))
                 ):
                     offers.append((waste, at))
         return min(offers)[1] if offers else None
 
     def _fitted(
-        self, name: str, code: Sequence[Instruction], weights: dict[int, int], variables: Sequence[Column], rare: bool
+        self,
+        name: str,
+        code: Sequence[Instruction],
+        weights: dict[int, int],
+        variables: Sequence[Column],
+        rare: bool,
+        crowd: Sequence[Column],
     ) -> Cover:
-        samples = self.samples
-        if not rare:
+        samples, likely = self.samples, likely_peaks(crowd)
+        if not (rare or crowd):
             # A short batch some steps ago is no reason to make the batch size a variable.
             steady = [column for column in variables if _is_steady(column)]
             alike = [sample for at, sample in enumerate(samples) if all(col[at] == col[-1] for col in steady)]
@@ -150,14 +160,14 @@ class History(policy.History):
             if growth >= 2:
                 return 1 << int(column[-1] * growth).bit_length() - 1
             if not rare:
-                return bucket(column[-1])
+                return bucket(likely.get(column, column[-1]))
             return max(column) if _is_steady(column) else max(bucket(max(column)), largest.get(column, 0))
 
         cover = disk.remembered((name, samples, rare, largest, growth), lambda: fit(code, samples, top_of))
         values = cover.pattern.variables(samples[-1])
         if values is None or not cover.has_room(values):
             raise Refusal("some of its sizes shrink as others grow")
-        return cover._replace(cheap=growth >= 2)
+        return cover._replace(cheap=growth >= 2, allowance=CROWD_SPARE * cover.waste(values) if crowd else 1.0)
 
     def state(self) -> list[Any]:
         """All of the above, as JSON's types."""
