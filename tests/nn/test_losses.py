@@ -91,6 +91,19 @@ def test_ctc(targets, lengths, options):
     check_op(loss, LOG_PROBS)
 
 
+@pytest.mark.parametrize("zero_infinity", [False, True])
+def test_ctc_of_random_texts_with_repeats_some_empty_and_some_too_long(zero_infinity):
+    rng = np.random.default_rng(0)
+    frames, letters, text = rng.integers(0, 31, 40), rng.integers(0, 19, 40), rng.integers(0, 3, (40, 18))
+    frames[:2], letters[:2] = 0, (0, 1)
+
+    def losses(torch, x):
+        given = map(torch.tensor, (text, frames, letters))
+        return torch.nn.functional.ctc_loss(x.log_softmax(2), *given, 3, "none", zero_infinity)
+
+    check_op(losses, 3 * normal(30, 40, 4), tol=1e-4)
+
+
 def test_ctc_of_one_sequence():
     def loss(torch):
         lengths = torch.tensor(5), torch.tensor(2)

@@ -83,7 +83,12 @@ STAGES = {
     "product": lambda k, x: (1 + x.detach().tanh() / 9).prod(1, keepdim=True) + (x > -9).all() + (x > 9).any(),
     "softmax": lambda k, x: x.softmax(1) + x.log_softmax(0) + x.logsumexp(1, keepdim=True),
     "cumulative": lambda k, x: x.cumsum(1) / 9 + x.flip(1) + x.roll(2, 1),
-    "sort": lambda k, x: x.sort(-1).values + x.topk(1).values,
+    "sort": lambda k, x: (
+        x.sort(1).values
+        + x.topk(1).values
+        + x.topk(1, 1).values
+        + torch.bucketize(x, torch.arange(len(x)) / 4 - 0.6) / 9
+    ),
     "cat": lambda k, x: torch.cat([x[:, :2], x, x[:, 1:]], 1).cumsum(1)[:, 3 : 3 + x.size(1)] / 9,
     "stack and split": lambda k, x: torch.stack(x.chunk(2, -1)[::-1], 2).flatten(2) * x.split([1, x.size(1) - 1], 1)[0],
     "pad": lambda k, x: F.pad(x, (0, 0, 2, 3), value=1).cumsum(1)[:, 5:] / 9,
@@ -291,9 +296,9 @@ def test_a_setting_does_not_reach_back_to_a_kernel_that_is_traced_late(monkeypat
 
 
 def test_the_warning_names_the_op_that_prevents_padding():
-    with pytest.warns(torch.RecompileWarning, match=r"`argsort` at .*test_padding.py:\d+ prevents it"):
+    with pytest.warns(torch.RecompileWarning, match=r"`fft` at .*test_padding.py:\d+ prevents it"):
         for length in range(3, 12):
-            assert on_device(-torch.arange(length)).sort().values.tolist() == list(range(1 - length, 1))
+            assert torch.fft.fft(on_device(torch.ones(length)))[0].item() == pytest.approx(length)
 
 
 def test_a_cache_that_is_small_beside_the_weights_gets_one_long_program():
