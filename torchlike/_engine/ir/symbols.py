@@ -53,6 +53,10 @@ class Watched(export.SymbolicScope):
         """The answer to `size == other`. `proven` gives JAX's."""
         raise NotImplementedError
 
+    def are_ordered(self, size: Any, relation: str, other: Any, proven: Callable[[Any, Any], bool]) -> bool:
+        """The answer to a question such as `size < other`. `proven` gives JAX's, or raises."""
+        return proven(size, other)
+
 
 class Hinted(Watched):
     """A variable for each distinct one of some real sizes, which answer every question about the variables.
@@ -145,7 +149,7 @@ def _size_type() -> Any:
         def compare(size: Any, other: Any) -> bool:
             if type(scope := size.scope) is Hinted and scope.can_compare(other):
                 return scope.decide(size, relation, other)
-            return own(size, other)
+            return scope.are_ordered(size, relation, other, own) if isinstance(scope, Watched) else own(size, other)
 
         return compare
 
