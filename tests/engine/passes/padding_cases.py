@@ -109,6 +109,8 @@ PADDED = {
     "t.index_fill(k, ids(2, m), 3.0)": DIMS,
     "t.index_add(k, ids(2, t.size(k)), t.cos(), alpha=k)": DIMS,
     "t.index_reduce(k, ids(2, t.size(k)), t.cos(), 'prod')": DIMS,
+    **_each("given(n + 5, k).@@(m, 0)", "topk kthvalue", SMALL),
+    "given(n + 5, 3).gather(1, ids(3, m, k))": SMALL,
     "a[ids(k, n, m) > 0]": SMALL,
     "a.masked_scatter(ids(k, n, m) > 0, given(n * m))": SMALL,
     "torch.searchsorted(a.detach().sort().values, given(n, k))": N,

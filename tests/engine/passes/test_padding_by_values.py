@@ -11,7 +11,6 @@ from oracle import agree, assert_same, normal, observe, on_device
 import torchlike
 from torchlike._engine.passes.padding import cover, crowds, history
 from torchlike._engine.policy import histories
-from torchlike._engine.system import disk
 
 
 @pytest.fixture(autouse=True)
@@ -75,7 +74,7 @@ def test_a_search_among_boundaries_whose_number_changes(right):
 @pytest.mark.parametrize(
     "case",
     [
-        "[a.flatten().topk(n), a.sort(0), a.median(), a.quantile(0.3, 1), a.mode(0).values]",
+        "[given(n + 5).topk(m), a.sort(0), a.median(), a.quantile(0.3, 1), a.mode(0).values]",
         "[a[(keep := ids(3, n, m) > 0)], a.masked_select(keep), a.index_put((keep,), a[keep].cos())]",
         "F.ctc_loss(given(3 * m, n, 5).log_softmax(2), ids(4, n, 6) + 1, 3 * m - ids(9, n), ids(7, n), 0, 'sum', True)",
     ],

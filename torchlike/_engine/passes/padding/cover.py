@@ -101,8 +101,9 @@ class Pattern(NamedTuple):
 
 
 class Cover(NamedTuple):
-    """A pattern, compiled with its variables at `tops`. It is right within `ranges`, while the `inner` sizes fit
-    and none of the `guards` is zero.
+    """A pattern, compiled with its variables at `tops`. It is right within `ranges`, while the `inner` sizes fit,
+    none of the `guards` is zero and none of the `margins` is negative. The last are left by comparisons that the
+    `hints`, some values of the variables, had to decide.
 
     If it is `cheap`, its padding costs so little that it serves every size that it is right for. The `outputs` are
     those of the graph that it was made for, which may come back as inputs. Each of the `groups` holds the positions
@@ -118,6 +119,8 @@ class Cover(NamedTuple):
     outputs: tuple[int, ...] = ()
     groups: tuple[tuple[int, ...], ...] = ()
     allowance: float = 1.0
+    hints: tuple[int, ...] = ()
+    margins: tuple[str, ...] = ()
 
     def waste(self, values: Sequence[int]) -> float:
         """About how many times as large its arrays are as these values of the variables need."""
@@ -133,12 +136,14 @@ class Cover(NamedTuple):
         """Whether the padded program is large enough for these values of the variables."""
         if not all(low <= value <= high for value, (low, high) in zip(values, self.ranges, strict=True)):
             return False
+        if min(calculator(self.margins)(*values), default=0) < 0:
+            return False
         inner = calculator(self.inner)
         return all(0 < size <= top for size, top in zip(inner(*values), inner(*self.tops), strict=True))
 
 
 # The program that follows a fit takes over its traces.
-_just_fitted: dict[tuple[Pattern, Ranges, tuple[int, ...]], PaddedKernels] = {}
+_just_fitted: dict[tuple[Pattern, Ranges, tuple[int, ...], tuple[int, ...]], PaddedKernels] = {}
 
 
 def _explained(
@@ -187,10 +192,11 @@ def _fitted(
         formulas += done[kernel, own]
     index = {formula: at for at, formula in enumerate(dict.fromkeys(formulas))}
     pattern = Pattern(tuple(map(columns.index, chosen)), tuple(index), tuple(index[formula] for formula in formulas))
-    inner, guards = kernels.conditions()
+    inner, guards, margins = kernels.conditions()
     _just_fitted.clear()
-    _just_fitted[pattern, kernels.ranges, kernels.tops] = kernels
-    return Cover(pattern, kernels.ranges, kernels.tops, inner, guards, groups=_groups(done))
+    _just_fitted[pattern, kernels.ranges, kernels.tops, kernels.hints] = kernels
+    cover = Cover(pattern, kernels.ranges, kernels.tops, inner, guards)
+    return cover._replace(groups=_groups(done), hints=kernels.hints, margins=margins)
 
 
 def _groups(formulas: dict[Any, tuple[str, ...]]) -> tuple[tuple[int, ...], ...]:
@@ -218,19 +224,18 @@ def fit(code: Sequence[Instruction], samples: Sequence[Sequence[int]], top_of: C
     while True:
         tops = tuple(top_of(column) for column in chosen)
         # Ops check their sizes, as a convolution does against its kernel. The sizes seen have passed those checks.
-        attempts = [
-            tuple((2, top) for top in tops),
-            tuple((min(*column, 8), top) for column, top in zip(chosen, tops, strict=True)),
-            tuple((min(column), top) for column, top in zip(chosen, tops, strict=True)),
-            tuple((min(column), min(max(column), top)) for column, top in zip(chosen, tops, strict=True)),
-        ]
+        least = [2] * len(chosen), [min(*column, 8) for column in chosen], list(map(min, chosen))
+        ranges = list(dict.fromkeys(tuple(zip(lows, tops, strict=True)) for lows in least))
+        # No range proves that one variable is at most another, as the `k` of `topk` is.
+        hints = tuple(column[-1] for column in chosen)
         try:
-            for ranges in dict.fromkeys(attempts):
+            for some in ranges:
                 try:
-                    return _fitted(code, columns, chosen, PaddedKernels(ranges, tops))
+                    return _fitted(code, columns, chosen, PaddedKernels(some, tops, ()))
                 except Refusal as refusal:
-                    if ranges == attempts[-1] or not _is_undecided(refusal.__cause__):
+                    if not _is_undecided(refusal.__cause__):
                         raise
+            return _fitted(code, columns, chosen, PaddedKernels(ranges[0], tops, hints))
         except Unexplained as error:
             before, chosen = chosen, independent([*chosen, error.args[0]])
             if chosen == before:
@@ -251,8 +256,8 @@ class Rewrite:
     """A cover as a structure, to which the cells of any graph that it covers can be attached."""
 
     def __init__(self, cover: Cover, graph: Graph) -> None:
-        pattern, ranges, tops, *_ = cover
-        kernels = _just_fitted.pop((pattern, ranges, tops), None) or PaddedKernels(ranges, tops)
+        pattern, variables = cover.pattern, (cover.ranges, cover.tops, cover.hints)
+        kernels = _just_fitted.pop((pattern, *variables), None) or PaddedKernels(*variables)
         remaining = (pattern.formulas[at] for at in pattern.layout)
         code = [
             (kernel, sources, tuple(next(remaining) for _ in _kernel_sizes(kernel)))

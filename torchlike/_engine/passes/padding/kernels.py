@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from jax.errors import InconclusiveDimensionOperation
 
 from ...ir.kernel import Kernel
 from ...ir.recipe import Recipe
 from ...ir.value import Aval, aval_of
 from . import index_rules, order_rules  # noqa: F401  (they register their rules)
 from .arrays import Frame
-from .formulas import calculator, renamed, variables_in
+from .formulas import calculator, renamed, value_of, variables_in
 from .rules import evaluate
 from .symbols import Ranges, Symbols
 
@@ -29,12 +30,35 @@ def _padded_aval(aval: Aval, sizes: Iterator[int]) -> Aval:
     return aval_of(tuple([next(sizes) for _ in aval.shape]), aval.dtype)
 
 
+class _Assuming(Symbols):
+    """Variables whose order, where it cannot be proven, is taken to be that of their `hints`, if they have any.
+
+    What is traced with them is right only where none of the `margins` is negative.
+    """
+
+    def __init__(self, ranges: Ranges, hints: tuple[int, ...]) -> None:
+        self.hints = hints
+        self.margins: set[str] = set()
+        super().__init__(ranges)
+
+    def are_ordered(self, size: Any, relation: str, other: Any, proven: Callable[[Any, Any], bool]) -> bool:
+        try:
+            return proven(size, other)
+        except InconclusiveDimensionOperation:
+            if not self.hints:
+                raise
+        margin = (size - other if ">" in relation else other - size) - int("=" not in relation)
+        holds: bool = value_of(margin, self.hints) >= 0
+        self.margins.add(str(margin if holds else -margin - 1))
+        return holds
+
+
 class _Scope:
     """Some variables, under the first names. Its kernels take their true values as a last input."""
 
-    def __init__(self, ranges: Ranges, tops: tuple[int, ...]) -> None:
+    def __init__(self, ranges: Ranges, tops: tuple[int, ...], hints: tuple[int, ...]) -> None:
         self.ranges, self.tops = ranges, tops
-        self.symbols = Symbols(ranges)
+        self.symbols = _Assuming(ranges, hints)
         # The sizes of the arrays within each padded kernel, once that has been traced.
         self.inner: dict[Kernel, set[str]] = {}
         self._made: dict[Any, Kernel] = {}
@@ -59,7 +83,7 @@ class _Scope:
             self.inner[made] = frame.seen
             return results
 
-        recipe = Recipe("padded", self.padded, *key, self.ranges, self.tops)
+        recipe = Recipe("padded", self.padded, *key, self.ranges, self.tops, self.symbols.hints)
         made = Kernel(
             kernel.name, function, [*inputs, sizes_aval(len(self.tops))], kernel.numbers, outputs, recipe=recipe
         )
@@ -70,8 +94,8 @@ class _Scope:
 class PaddedKernels:
     """The kernels of one cover. Their `formulas` are those of a recipe's sizes, then of the inputs and the results."""
 
-    def __init__(self, ranges: Ranges, tops: tuple[int, ...]) -> None:
-        self.ranges, self.tops = ranges, tops
+    def __init__(self, ranges: Ranges, tops: tuple[int, ...], hints: tuple[int, ...]) -> None:
+        self.ranges, self.tops, self.hints = ranges, tops, hints
         self._scopes: dict[Any, _Scope] = {}
         self._uses: dict[tuple[Kernel, tuple[int, ...]], _Scope] = {}
 
@@ -82,7 +106,7 @@ class PaddedKernels:
     def _scope(self, formulas: Sequence[str]) -> tuple[_Scope, tuple[int, ...], tuple[str, ...]]:
         """The scope for these formulas, the positions of its variables, and the formulas in its terms."""
         own = self.taken_by(formulas)
-        key = tuple(self.ranges[at] for at in own), tuple(self.tops[at] for at in own)
+        key: Any = tuple(tuple(some[at] for at in own if some) for some in (self.ranges, self.tops, self.hints))
         if key not in self._scopes:
             self._scopes[key] = _Scope(*key)
         return self._scopes[key], own, renamed(formulas, own, range(len(own)))
@@ -109,10 +133,10 @@ class PaddedKernels:
         return made
 
     def conditions(self) -> tuple[tuple[str, ...], ...]:
-        """The inner sizes and the guards of the kernels, which must all have been traced."""
-        inner: set[str] = set()
-        guards: set[str] = set()
+        """The inner sizes, the guards and the margins of the kernels, which must all have been traced."""
+        found: tuple[set[str], ...] = set(), set(), set()
         for (kernel, own), scope in self._uses.items():
-            inner.update(renamed(scope.inner[kernel], range(len(own)), own))
-            guards.update(renamed(scope.symbols.guards, range(len(own)), own))
-        return tuple(sorted(inner)), tuple(sorted(guards))
+            local = scope.inner[kernel], scope.symbols.guards, scope.symbols.margins
+            for gathered, formulas in zip(found, local, strict=True):
+                gathered.update(renamed(formulas, range(len(own)), own))
+        return tuple(tuple(sorted(formulas)) for formulas in found)
