@@ -1,5 +1,6 @@
 """Padding never takes one branch for all sizes, and never speaks for a kernel that has true ones."""
 
+import operator
 import random
 
 import jax
@@ -11,6 +12,7 @@ from oracle import agree, normal, on_device
 
 import torchlike
 from torchlike._engine.passes.padding import history, symbols
+from torchlike._engine.policy import histories
 from torchlike._engine.system import disk
 from torchlike._ops.core.define import Op
 from torchlike._ops.indexing.rearranging import rot90
@@ -110,12 +112,32 @@ def test_no_question_about_a_size_has_one_answer_for_all(name, monkeypatch):
     assert padded_steps() == padded
 
 
-def test_an_order_between_sizes_is_proven_or_not_padded(monkeypatch):
+def test_each_outcome_of_a_comparison_of_sizes_has_its_own_padded_program(monkeypatch):
     monkeypatch.setattr(disk.cache, "folder", None)
     asking = op_that_asks(lambda n, k: max(n, 12) == n)
-    for n in (9, 11, 10, 14, 13):
+    for n in (9, 11, 10, 14, 12, 8, 13):
         assert call(asking, (on_device(torchlike.ones(n)), 0)).tolist() == [2 if n >= 12 else 3] * n
-    assert padded_steps() == 1
+    assert padded_steps() == 5
+
+
+@pytest.mark.parametrize("relation", [operator.lt, operator.le, operator.gt, operator.ge])
+def test_an_order_between_two_variables_holds_to_its_edge_and_after_a_restore(relation, monkeypatch):
+    monkeypatch.setattr(disk.cache, "folder", None)
+    asking = op_that_asks(relation, ("k",))
+    for n, k in [(9, 14), (15, 10), (11, 16), (12, 13), (13, 12), (12, 12), (14, 15), (15, 15), (16, 15)]:
+        assert call(asking, (on_device(torchlike.ones(n)), k)).tolist() == [2 if relation(n, k) else 3] * n
+        histories.restore(histories.saved())
+    assert padded_steps() == 7
+
+
+def test_comparisons_with_ever_new_outcomes_are_given_up(monkeypatch):
+    monkeypatch.setattr(disk.cache, "folder", None)
+    monkeypatch.setattr(history, "MAX_ORDERS", 1)
+    asking = op_that_asks(lambda n, k: sum(n > edge for edge in range(9, 16)) % 2)
+    for n in range(9, 15):
+        assert call(asking, (on_device(torchlike.ones(n)), 0)).tolist() == [3 if n % 2 else 2] * n
+    (one,) = history._histories.values()
+    assert len(one.covers) == 2 and "order keeps changing" in one.refusals[-1]
 
 
 def test_a_number_that_is_not_declared_a_size_stays_a_constant(monkeypatch):

@@ -34,6 +34,8 @@ CROWD_SPARE = 1.5
 # A size may be padded up to this many times over while what changes stays within this share of the weights.
 MAX_GROWTH, CHEAP_SHARE = 32, 1 / 32
 MAX_REFUSALS = 3
+# Ops that compare sizes need a program for each outcome, and there may be very many.
+MAX_ORDERS = 6
 MAX_HISTORIES = 256
 _EXACT = -1
 
@@ -145,6 +147,8 @@ class History(policy.History):
         rare: bool,
         crowd: Sequence[Column],
     ) -> Cover:
+        if len({cover.margins for cover in self.covers}) > MAX_ORDERS:
+            raise Refusal("its ops compare sizes whose order keeps changing")
         samples, likely = self.samples, likely_peaks(crowd)
         if not (rare or crowd):
             # A short batch some steps ago is no reason to make the batch size a variable.
