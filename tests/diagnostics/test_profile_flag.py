@@ -45,7 +45,8 @@ def rows(report, heading):
 
 
 def test_time_is_split_up_and_reads_and_compiles_are_traced_to_their_lines(tmp_path):
-    done = python("-m", "torchlike", "--profile", script(tmp_path, TRAINING).name, cwd=tmp_path)
+    flags = "--profile", "--executor=compile"
+    done = python("-m", "torchlike", *flags, script(tmp_path, TRAINING).name, cwd=tmp_path)
     assert done.returncode == 3, done.stderr
     runs, compiles = done.stdout.split()
     assert f"Programs: {compiles}. Runs: {runs}." in done.stderr
@@ -100,7 +101,7 @@ for size, kind, more in ((37, "float", 0), (41, "float", 0), (41, "double", 0), 
     report = "\n".join(ticking._report())
     assert rows(report, COMPILING) == {4: [4]}
     assert re.findall(r"^ {20} +1 +0.00 s  (.*)", report, re.MULTILINE) == [
-        "the first graph at this line",
+        "the first program at this line",
         "new sizes, first in `sinh` at train.py:2",
         "another dtype, first in `sinh` at train.py:2",
         "other ops, from `cosh` at train.py:3",
@@ -126,7 +127,7 @@ layer(*[torch.ones(512, 1, 8)] * 3)[1].sum().item()
 
 
 def test_rewrites_are_listed_and_a_large_op_that_got_none_is_told_why(tmp_path):
-    done = python("-m", "torchlike", "--profile", script(tmp_path, LARGE).name, cwd=tmp_path)
+    done = python("-m", "torchlike", "--profile", "--executor=compile", script(tmp_path, LARGE).name, cwd=tmp_path)
     table = done.stderr.partition("Rewrites, and large ops that got none.")[2]
     for row in (
         r"`cross_entropy` at train.py:3 ran in tiles",

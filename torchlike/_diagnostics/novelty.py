@@ -20,13 +20,18 @@ class Cause(NamedTuple):
         return f"{self.change} `{self.op}` at {self.origin}" if self.op else self.change
 
 
-FIRST = Cause("the first graph at this line")
+FIRST = Cause("the first program at this line")
 FEWER = Cause("fewer ops than before")
 SAME = Cause("the same ops, connected in another way or with other results kept")
 
 
 def _at(change: str, kernel: Kernel) -> Cause:
     return Cause(change, kernel.name, str(kernel.origin))
+
+
+def alone(kernel: Kernel) -> Cause:
+    """The cause of a program that holds one kernel."""
+    return _at("a program of its own for", kernel)
 
 
 def _among_the_same_ops(before: list[Kernel], now: list[Kernel]) -> Cause:

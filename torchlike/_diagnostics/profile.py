@@ -20,9 +20,10 @@ from types import FrameType
 from typing import TypeVar
 
 from .._engine import stats
+from .._engine.interpret import scripts
 from .._engine.location import PACKAGE_FOLDER, cited, is_own
-from .._engine.run import execute
-from .novelty import Cause, Novelty
+from .._engine.run import execute, stepwise
+from .novelty import Cause, Novelty, alone
 
 IMPORTING, OTHER = "importing", "other Python"
 _MEANINGS = {
@@ -46,6 +47,7 @@ _MAKING = stats.COMPILING, stats.LOADING
 # The modules of JAX that are on the stack whenever it traces, lowers or compiles, whoever asked it to.
 _JAX_COMPILING = ("partial_eval", "mlir", "compiler")
 _TRACING = Cause("tracing its ops, at sizes or with arguments that were new")
+_TRANSLATING = Cause("turning new ops of its graph into NumPy calls")
 _LAUNCHER = os.path.join(PACKAGE_FOLDER, "_cli", "main.py")
 
 Place = tuple[str, int]
@@ -110,7 +112,7 @@ def _rows(seconds: Mapping[Place, float], *columns: Counter[Place]) -> Iterator[
         counts = "".join(f" {sum(column[place] for place in places):7}" for column in columns)
         return f" {counts} {sum(seconds.get(place, 0) for place in places):6.2f} s  {text}"
 
-    places = _ranked(seconds, columns[0])
+    places = _ranked(seconds, columns[0] if columns else {})
     totals = itertools.accumulate(seconds.get(place, 0) for place in places)
     enough = _LISTED_SHARE * sum(seconds.values())
     listed = min(max(_ROWS, 1 + sum(total < enough for total in totals)), _MOST_ROWS)
@@ -181,7 +183,11 @@ class Profile:
 
     def _cause(self, frames: Sequence[FrameType], place: Place) -> Cause:
         """Why this stack is compiling. The graph is taken from its frame, so that runs pay nothing for a profile."""
-        for frame in reversed(frames):
+        for frame in frames:
+            if frame.f_code is scripts.host_form.__code__:
+                return _TRANSLATING
+            if frame.f_code is stepwise._compiled.__code__:
+                return alone(frame.f_locals["kernel"])
             if frame.f_code is execute.prepare.__code__:
                 return self._novelty.cause(frame.f_locals["graph"], place)
         return _TRACING
@@ -206,17 +212,21 @@ class Profile:
         whole, counts = sum(totals.values()), self._counts
         runs, compiles = counts["executions"], counts["compiles"]
         yield f"\ntorchlike profile: {whole:.1f} s. Programs: {compiles.total()}. Runs: {runs.total()}.\n"
+        width = max(map(len, _MEANINGS))
         for name, meaning in _MEANINGS.items():
-            yield f"  {name:17}{totals[name]:8.2f} s{totals[name] / (whole or 1):5.0%}  {meaning}".rstrip()
+            yield f"  {name:{width}}{totals[name]:8.2f} s{totals[name] / (whole or 1):5.0%}  {meaning}".rstrip()
         if runs:
             yield "\nLines that ran programs. A read waits for all that is pending.\n     runs   reads  running"
             yield from (row for _, row in _rows(self._seconds[stats.RUNNING], runs, counts["reads"]))
+        if self._seconds[stats.INTERPRETING]:
+            yield "\nLines that ran graphs without a compile."
+            yield from (row for _, row in _rows(self._seconds[stats.INTERPRETING]))
         if compiles or self._making:
             yield "\nLines that caused compiling or loading, and why. Many programs mean that a graph keeps changing."
             yield " programs   making"
             for place, row in _rows({place: sum(own.values()) for place, own in self._making.items()}, compiles):
                 yield row
-                yield from self._causes(place) if place in compiles else ()
+                yield from self._causes(place) if place else ()
         if self._remarks:
             yield "\nRewrites, and large ops that got none.\n    times"
             for (name, text), times in sorted(self._remarks.most_common(2 * _ROWS)):
@@ -224,7 +234,8 @@ class Profile:
 
     def _causes(self, place: Place) -> Iterator[str]:
         seconds, made = self._making.get(place, {}), self._made[place]
-        causes = _ranked(seconds, made)
+        if (causes := _ranked(seconds, made)) == [_TRACING]:
+            return
         listed = _CAUSES + (len(causes) == _CAUSES + 1)
         groups = [([cause], _short(str(cause))) for cause in causes[:listed]]
         groups += [(rest, f"{len(rest)} other causes")] if (rest := causes[listed:]) else []
