@@ -18,7 +18,8 @@ _NEVER = -1e30
 def _delayed(x: Array, fill: Any) -> tuple[Array, Array]:
     """The last axis, moved on by one place and by two."""
     longer = jnp.concatenate([jnp.full((*x.shape[:-1], 2), fill, x.dtype), x], -1)
-    return longer[..., 1:-1], longer[..., :-2]
+    # With symbolic sizes, indexing would be a gather.
+    return jax.lax.slice_in_dim(longer, 1, -1, axis=-1), jax.lax.slice_in_dim(longer, 0, -2, axis=-1)
 
 
 def _paths(emissions: Array, running: Array, states: Array, first: Any, blank: int) -> tuple[Array, Array]:
@@ -68,7 +69,8 @@ def _losses_and_slope(blank: int, zero_infinity: bool, primals: Any, tangents: A
         blank,
     )
     losses, impossible = _total(ends[0], last, zero_infinity)
-    shares = jax.nn.softmax(arrivals[:, 0] + emissions + jnp.flip(arrivals[:, 1], (0, 2)), 2)
+    before, after = jnp.unstack(arrivals, axis=1)
+    shares = jax.nn.softmax(before + emissions + jnp.flip(after, (0, 2)), 2)
     # PyTorch's gradient is the one with respect to the logits: it has `exp(log_probs)` added.
     slope = jnp.exp(log_probs).at[:, jnp.arange(states.shape[0])[:, None], states].add(-shares)
     slope = jnp.where(running, jnp.where(impossible[:, None], 0 if zero_infinity else jnp.nan, slope), 0)
