@@ -233,7 +233,7 @@ class Profile:
                 yield f"  {times:7}  {name}: {_short(text)}"
 
     def _causes(self, place: Place) -> Iterator[str]:
-        seconds, made = self._making.get(place, {}), self._made[place]
+        seconds, made = self._making[place], self._made[place]
         if (causes := _ranked(seconds, made)) == [_TRACING]:
             return
         listed = _CAUSES + (len(causes) == _CAUSES + 1)

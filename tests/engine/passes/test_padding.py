@@ -296,7 +296,7 @@ def test_a_setting_does_not_reach_back_to_a_kernel_that_is_traced_late(monkeypat
 
 
 def test_the_warning_names_the_op_that_prevents_padding():
-    with pytest.warns(torch.RecompileWarning, match=r"`fft` at .*test_padding.py:\d+ prevents it"):
+    with pytest.warns(torch.RecompileWarning, match=r"`fourier` at .*test_padding.py:\d+ prevents it"):
         for length in range(3, 12):
             assert torch.fft.fft(on_device(torch.ones(length)))[0].item() == pytest.approx(length)
 
