@@ -25,6 +25,7 @@ def watched(graph, *rest):
 
 
 execute.program_for = watched
+torch.set_executor("compile")
 torch.manual_seed(0)
 words, inner, head = nn.Embedding(16, 32), nn.Linear(32, 32), nn.Linear(32, 16)
 model = nn.Sequential(words, nn.Dropout(0.1), inner, nn.Tanh(), head)
