@@ -119,7 +119,8 @@ def test_gathers_and_scatters(seed, mode):
 
     def every(x, i, j):
         found = []
-        for place in [(i,), (slice(None), j), (i, j), (i, slice(1, 3), j), (Ellipsis, j[:0]), (j[0], ..., j[1])]:
+        alone = [(j[0], ..., j[1]), (slice(1, 4), i[0, 0]), (Ellipsis, j[:0])]
+        for place in [(i,), (slice(None), j), (Ellipsis, i), (i, j), (i, slice(1, 3), j), *alone]:
             at = x.at[place]
             taken = at.get(mode=mode)
             found += [taken, at.add(taken, mode=mode), at.multiply(2.0, mode=mode), at.set(9.0, mode=mode)]

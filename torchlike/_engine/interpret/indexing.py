@@ -30,6 +30,14 @@ class _Windows:
         moved = [np.minimum(np.maximum(indices[..., at], 0), last) for at, last in enumerate(self._lasts)]
         return [*moved, *(np.arange(math.prod(shape)).reshape(shape) for shape in self._counted)]
 
+    def box(self, indices: Any, sizes: Sequence[int]) -> tuple[tuple[slice, ...], bool]:
+        """With no batch, the slices of the one window, and whether it did not have to be moved."""
+        given, starts = indices.tolist(), [0] * len(sizes)
+        for axis, start, last in zip(self.axes, given, self._lasts, strict=True):
+            starts[axis] = min(max(start, 0), last)
+        slices = tuple([slice(start, start + size) for start, size in zip(starts, sizes, strict=True)])
+        return slices, [starts[axis] for axis in self.axes] == given
+
     def inside(self, indices: Any, starts: Sequence[Any]) -> Any:
         """Which windows did not have to be moved, or None for all."""
         fits = np.True_
@@ -77,21 +85,31 @@ def _gather(
             found = np.where(inside, found, np.array(fill_value).astype(dtype))
         return found.transpose(back)
 
-    if slides or len(windows.axes) != 1 or d.operand_batching_dims:
-        return gather
-    last = np.array(whole[first[0]] - 1, np.uintp)
+    def cut(x: Any, indices: Any) -> Any:
+        """One window, which is what JAX makes of a slice when sizes are symbolic."""
+        box, is_inside = windows.box(indices, slice_sizes)
+        return x[box].reshape(shape) if is_inside else gather(x, indices)
 
     def take(x: Any, indices: Any) -> Any:
-        """Whole slices along one axis, which is the usual case."""
+        """Whole slices along one axis."""
         # NumPy would copy all of a strided operand first.
-        if not x.flags.c_contiguous or (fills and (indices.astype(np.uintp) > last).any()):
+        if not x.flags.c_contiguous or (fills and (indices.astype(np.uintp) >= whole[axis]).any()):
             return gather(x, indices)
-        return x.take(indices, 0, mode="clip").reshape(found_shape).transpose(back)
+        return x.take(indices, axis, mode="clip").reshape(shape)
 
-    return take if first[0] == 0 and np.can_cast(inputs[1].dtype, np.intp) else gather
+    if not windows.batch:
+        return cut
+    if slides or len(windows.axes) != 1 or d.operand_batching_dims or not np.can_cast(inputs[1].dtype, np.intp):
+        return gather
+    # `take` puts the batch where the axis was.
+    axis = first[0]
+    is_in_place = order[: len(windows.batch)] == list(range(axis, axis + len(windows.batch)))
+    return take if is_in_place and tuple(d.collapsed_slice_dims) == (axis,) else gather
 
 
-def _scatter(combine: Function) -> Function:
+def _scatter(ufunc: np.ufunc | None) -> Function:
+    combine = np.ndarray.__setitem__ if ufunc is None else ufunc.at
+
     def rule(dimension_numbers: Any, mode: Any, inputs: Sequence[Any]) -> Function:
         d, (whole, indices_shape, updates_shape) = dimension_numbers, [x.shape for x in inputs]
         if not math.prod(updates_shape) or not math.prod(whole):
@@ -119,17 +137,25 @@ def _scatter(combine: Function) -> Function:
             combine(result.reshape(-1), corners.reshape(-1), rows.reshape(-1))
             return result
 
-        return scatter
+        def paste(x: Any, indices: Any, updates: Any) -> Any:
+            box, is_inside = windows.box(indices, sizes)
+            if not is_inside and mode != GatherScatterMode.CLIP:
+                return x
+            result, updates = np.array(x, order="C"), updates.reshape(sizes)
+            result[box] = updates if ufunc is None else ufunc(result[box], updates)
+            return result
+
+        return scatter if windows.batch else paste
 
     return rule
 
 
 RULES: dict[str, Function] = {
     "gather": _gather,
-    "scatter": _scatter(np.ndarray.__setitem__),
-    "scatter-add": _scatter(np.add.at),
-    "scatter-max": _scatter(np.maximum.at),
-    "scatter-min": _scatter(np.minimum.at),
-    "scatter-mul": _scatter(np.multiply.at),
-    "scatter-sub": _scatter(np.subtract.at),
+    "scatter": _scatter(None),
+    "scatter-add": _scatter(np.add),
+    "scatter-max": _scatter(np.maximum),
+    "scatter-min": _scatter(np.minimum),
+    "scatter-mul": _scatter(np.multiply),
+    "scatter-sub": _scatter(np.subtract),
 }
