@@ -53,11 +53,19 @@ class Given:
         return [x.grad for x in self.leaves if x.grad is not None]
 
 
+def adapted(g):
+    return F.linear(g.h, g.w.detach(), g.b) + F.linear(g.h[..., :2].tanh(), g.w[:, :2] * 1) * 0.5
+
+
 HEADS = {
     "linear": lambda g: F.linear(g.h, g.w),
     "biased": lambda g: F.linear(g.h, g.w, g.b),
     "transposed": lambda g: g.h @ g.w.T,
     "stored by columns": lambda g: g.h @ (g.w.T.contiguous() * 1),
+    "einsum": lambda g: torch.einsum("vd,...d->...v", g.w, g.h),
+    "addmm": lambda g: torch.addmm(g.b, g.h.view(-1, D), g.w.T, beta=2, alpha=0.5).view(B, -1, V),
+    "adapted": adapted,
+    "padded vocabulary": lambda g: F.linear(g.h, torch.cat([g.w, g.w[:11]]), torch.cat([g.b, g.b[:11]]))[..., :V],
     "tied": lambda g: F.linear(g.h + F.embedding(g.ids, g.w), g.w),
 }
 EDITS = {
@@ -67,6 +75,9 @@ EDITS = {
     "capped": lambda g, z: 3 * torch.tanh(z / 3),
     "bias": lambda g, z: g.b + z,
     "temperature": lambda g, z: z * g.k.exp(),
+    "a scale for each row": lambda g, z: z * g.h[..., :1],
+    "less its maximum": lambda g, z: z - z.max(-1, keepdim=True)[0],
+    "rows blanked": lambda g, z: z.masked_fill(g.y[0, :, None] < 0, 0),
     "barred": lambda g, z: z.masked_fill(torch.arange(V) >= V, -math.inf).clamp(max=4),
 }
 
@@ -96,6 +107,20 @@ def with_z_loss_and_accuracy(g, z):
     return F.cross_entropy(z[1], g.y[1]) + z.logsumexp(2).square().mean() + (z.argmax(2) % 2).sum()
 
 
+def normalized_by_hand(g, z):
+    return -(z - z.logsumexp(-1, keepdim=True)).gather(-1, g.ids[..., None]).mean()
+
+
+def weighted_and_smoothed(g, z):
+    return F.cross_entropy(z.transpose(1, 2), g.y, g.b.detach().abs(), label_smoothing=0.2)
+
+
+def some_positions(g, z):
+    places = torch.tensor([4, 0, 4])
+    chosen = z.log_softmax(-1)[:, places].index_select(0, places[1:] // 2)
+    return F.nll_loss(chosen.flatten(0, 1), g.y[:2, :3].flatten())
+
+
 LOSSES = {
     "flat": lambda g, z: F.cross_entropy(z.view(-1, V), g.y.view(-1)),
     "shifted": shifted,
@@ -107,6 +132,10 @@ LOSSES = {
     "fewer rows": lambda g, z: z.log_softmax(2).gather(2, g.ids[:, 1:, None]).sum() + z.max(-1)[0].sum(),
     "indexed": lambda g, z: z.view(-1, V).log_softmax(1)[torch.arange(B * T).flip(0), -g.ids.view(-1)].mean(),
     "row by row": row_by_row,
+    "normalized by hand": normalized_by_hand,
+    "weighted and smoothed": weighted_and_smoothed,
+    "masked": lambda g, z: F.cross_entropy(z[g.y != -100], g.y[g.y != -100]),
+    "some positions": some_positions,
     "smoothed by hand": smoothed_by_hand,
     "z-loss and accuracy": with_z_loss_and_accuracy,
 }
@@ -122,10 +151,10 @@ def with_and_without(run, remarks, tolerance=1e-4):
         np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * np.abs(want).max(initial=1e-3))
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("N", 18))))
 def test_random_heads_edits_and_losses(seed, remarks):
     random = np.random.default_rng(seed)
-    head, loss = list(HEADS.values())[seed % 7 % len(HEADS)], list(LOSSES.values())[seed % len(LOSSES)]
+    head, loss = list(HEADS.values())[seed % len(HEADS)], list(LOSSES.values())[seed % len(LOSSES)]
     edits, trained = random.permutation(list(EDITS.values()))[: seed % 3], random.choice(["h", "h", "hwbk", "w", "hb"])
     reads_first, halves = random.random() < 0.4, random.random() < 0.25
 
@@ -140,6 +169,20 @@ def test_random_heads_edits_and_losses(seed, remarks):
         return [value, *given.gradients(), logits]
 
     with_and_without(run, remarks, 5e-2 if halves else 1e-4)
+
+
+@pytest.mark.parametrize("calls", [1, 3])
+def test_chunks_that_are_joined_again(calls, remarks):
+    def run():
+        given = Given(trained="h")
+        if calls == 1:
+            chunks = HEADS["biased"](given).chunk(3, 1)[::-1]
+        else:
+            chunks = [F.linear(part, given.w, given.b).tanh() for part in given.h.chunk(calls, 1)]
+        (loss := LOSSES["flat"](given, logits := torch.cat(chunks, 1))).backward()
+        return [loss, *given.gradients(), logits]
+
+    with_and_without(run, remarks)
 
 
 @pytest.mark.parametrize("seed", range(9))
@@ -312,7 +355,8 @@ def watched(g, z):
     ("loss", "reason"),
     [
         (lambda g, z: LOSSES["flat"](g, z) + z.softmax(-1).square().sum(), r"`softmax` at \S+ needs the logits whole"),
-        (lambda g, z: LOSSES["flat"](g, z * g.h[..., :1]), r"`mul` at \S+ needs the logits whole"),
+        (lambda g, z: LOSSES["flat"](g, z * torch.ones(T, V)), r"`mul` at \S+ needs the logits whole"),
+        (lambda g, z: LOSSES["flat"](g, torch.cat(z.chunk(2))), r"`cat` at \S+ joins logits whose head is trained"),
         (watched, "gradient of the logits"),
     ],
 )

@@ -24,6 +24,13 @@ class Product(NamedTuple):
     axes: tuple[int, ...]
 
 
+class OrderedProduct(NamedTuple):
+    """A `Product` once its operands are taken in this `order`. They must keep their ranks."""
+
+    axes: tuple[int, ...]
+    order: tuple[int, ...]
+
+
 class Normalizing(NamedTuple):
     """The logarithm of the softmax along an axis."""
 
@@ -59,6 +66,19 @@ class Split(NamedTuple):
     again: Callable[..., Any]
 
 
+class Selecting(NamedTuple):
+    """It indexes the first `span` axes of its first operand. `pick(array, *others)` does so for another array."""
+
+    span: int
+    pick: Callable[..., Any]
+
+
+class Joining(NamedTuple):
+    """The operands end to end along an axis."""
+
+    axis: int
+
+
 class Barrier(NamedTuple):
     """The results are the operands. `again(avals)` is the same for other operands."""
 
@@ -79,4 +99,17 @@ class Pullback(NamedTuple):
     present: tuple[bool, ...]
 
 
-Form = Pointwise | Product | Normalizing | AlongClasses | Strided | Split | Barrier | Nested | Pullback
+Form = (
+    Pointwise
+    | Product
+    | Normalizing
+    | AlongClasses
+    | Strided
+    | Split
+    | Barrier
+    | Nested
+    | Pullback
+    | OrderedProduct
+    | Selecting
+    | Joining
+)

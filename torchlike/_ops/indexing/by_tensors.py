@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..._engine.ir.forms import Pointwise
+from ..._engine.ir.forms import Pointwise, Selecting
 from ..._engine.ir.value import Aval
 from ..._engine.passes.tiled_loss.logits import TiledLogits
 from ..core import forms, rules
@@ -44,11 +44,18 @@ def _selection(indices: Any) -> tuple[Any, ...]:
 _BOUNDS = Check(("indices",), _in_bounds)
 
 
-def _one_from_some_rows(input: Aval, indices: Any) -> Any:
-    return forms.along(input, -1) if len(indices) == len(input.shape) and None not in indices else None
+def _of_some_rows(input: Aval, indices: Any) -> Any:
+    if len(indices) == len(input.shape):
+        return None if None in indices else forms.along(input, -1)
+
+    def pick(array: Any, *given: Any) -> Any:
+        remaining = iter(given)
+        return array[_selection([None if index is None else next(remaining) for index in indices])]
+
+    return Selecting(len(indices), pick)
 
 
-@op(expose="none", widen=False, check=_BOUNDS, complex_gradients=True, form=_one_from_some_rows)
+@op(expose="none", widen=False, check=_BOUNDS, complex_gradients=True, form=_of_some_rows)
 def index(input: Array, indices: Raws) -> Array:
     """`input[indices]`, where None keeps a whole dimension."""
     if isinstance(input, TiledLogits):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ..._engine.ir.forms import Joining
+from ..._engine.ir.value import Aval
 from ..core import dtypes, rules
 from ..core.define import Array, Arrays, op
 from ..core.shapes import axis
@@ -26,8 +28,14 @@ def _check_no_none(tensors: Sequence[Any]) -> None:
             raise TypeError(f"expected Tensor as element {at} in argument 0, but got NoneType")
 
 
+def _joining(tensors: Sequence[Aval], dim: int) -> Joining | None:
+    kinds = {(len(part.shape), part.dtype) for part in tensors}
+    return Joining(axis(dim, len(tensors[0].shape))) if len(kinds) == 1 and len(tensors[0].shape) > 1 else None
+
+
 @op(
     dtype=_common,
+    form=_joining,
     expose="function",
     aliases=("concat", "concatenate"),
     widen=False,

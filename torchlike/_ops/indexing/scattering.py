@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..._engine.ir.forms import Selecting
 from ..._engine.ir.value import Aval
 from ..._engine.passes.tiled_loss.logits import TiledLogits
 from ..core import dtypes, forms, rules
@@ -144,7 +145,16 @@ def _slices(name: str, dim: int, index: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * dim, xp.atleast_1d(index))
 
 
-@op(widen=False, check=_bounds(lambda dim, rank: RuntimeError if dim == 1 else IndexError, _OUT_OF_RANGE))
+def _selecting(input: Aval, dim: int) -> Selecting:
+    dim = axis(dim, len(input.shape))
+    return Selecting(dim + 1, lambda array, index: array[_slices("index_select", dim, index)])
+
+
+@op(
+    widen=False,
+    check=_bounds(lambda dim, rank: RuntimeError if dim == 1 else IndexError, _OUT_OF_RANGE),
+    form=_selecting,
+)
 def index_select(input: Array, dim: int, index: Raw) -> Array:
     """The slices along `dim` that `index` lists."""
     result = xp.atleast_1d(input)[_slices("index_select", axis(dim, input.ndim), index)]

@@ -10,6 +10,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from ..._engine.ir.forms import OrderedProduct
+from ..._engine.ir.value import Aval
 from ..core import dtypes, rules
 from ..core.define import Array, Arrays, Precision, op
 from ..core.shapes import axis, is_one_image
@@ -101,8 +103,22 @@ def _half_if_contracting(given: dict[str, Any]) -> Precision | None:
     return "half" if shared - set(right if arrow else "") else None
 
 
+def _rows_by_matrix(equation: str, operands: Sequence[Aval]) -> OrderedProduct | None:
+    """The form of an equation such as "btd,vd->btv"."""
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    terms = [_labels(text, len(operands[at].shape), at) for at, text in enumerate(left.split(","))]
+    output = _output(right if arrow else None, collections.Counter(label for term in terms for label in term))
+    for order in ((0, 1), (1, 0)) if len(terms) == 2 and len(output) > 1 else ():
+        rows, matrix = (terms[at] for at in order)
+        is_plain = rows and rows[:-1] == output[:-1] and rows[-1] not in output
+        if is_plain and matrix in ([rows[-1], output[-1]], [output[-1], rows[-1]]):
+            return OrderedProduct((matrix.index(output[-1]),), order)
+    return None
+
+
 @op(
     dtype=rules.unchanged,
+    form=_rows_by_matrix,
     expose="none",
     heavy=True,
     light_for=is_one_image,

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._engine.ir.forms import OrderedProduct
+from ..._engine.ir.value import Aval
 from ..core import dtypes, forms, rules
 from ..core.define import Array, BatchAxis, Op, Scalar, op
 from ..core.shapes import axis, broadcast, check_expands, is_one_image
@@ -124,7 +126,11 @@ def _blended(input: Any, result: Any, beta: Any, alpha: Any) -> Any:
     return (beta * xp.where(beta == 0, xp.zeros((), input.dtype), input) + alpha * result).astype(result.dtype)
 
 
-@_product_op(inplace=True, autocast="half", batch_axis=BatchAxis(operand=1))
+def _with_bias(input: Aval, mat2: Aval) -> OrderedProduct | None:
+    return OrderedProduct((1, 0), (1, 2, 0)) if input.shape in (mat2.shape[1:], (1, mat2.shape[1])) else None
+
+
+@_product_op(inplace=True, autocast="half", batch_axis=BatchAxis(operand=1), form=_with_bias)
 def addmm(input: Array, mat1: Array, mat2: Array, *, beta: Scalar = 1, alpha: Scalar = 1) -> Array:
     """`beta * input + alpha * mm(mat1, mat2)`."""
     return _blended(input, mm(mat1, mat2), beta, alpha)

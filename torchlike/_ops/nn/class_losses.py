@@ -134,13 +134,11 @@ _LABELS_EXIST = Check(("target",), _labels_in_range, lambda input, *_: input.sha
 _label_loss = functools.partial(loss_op, dtype=weight_like_input, grad_name="NllLossBackward0", check=_LABELS_EXIST)
 
 
-def _takes_tiles(input: Aval, weight: Aval | None, smoothing: Any) -> Any:
-    return forms.along(input, min(len(input.shape) - 1, 1), normalized=False, tiles=None in (weight, smoothing))
+def _along_classes(input: Aval, **options: bool) -> Any:
+    return forms.along(input, min(len(input.shape) - 1, 1), **options)
 
 
-@_label_loss(
-    sizes=("ignore_index",), autocast="float", form=lambda input: forms.along(input, min(len(input.shape) - 1, 1))
-)
+@_label_loss(sizes=("ignore_index",), autocast="float", form=lambda input: _along_classes(input))
 def nll_loss(input: Array, target: Raw, weight: Array | None, ignore_index: int, reduction: str) -> Array:
     """Minus the log-probability of each label."""
     labels = _Labels(input, target, weight, ignore_index)
@@ -149,17 +147,21 @@ def nll_loss(input: Array, target: Raw, weight: Array | None, ignore_index: int,
     return labels.reduce(-picked(input, labels.indices, labels.dim) * labels.weights, reduction)
 
 
-@_label_loss(unsaved=("input",), sizes=("ignore_index",), autocast="float", form=_takes_tiles)
+@_label_loss(
+    unsaved=("input",),
+    sizes=("ignore_index",),
+    autocast="float",
+    form=lambda input: _along_classes(input, normalized=False),
+)
 def cross_entropy(
     input: Array, target: Raw, weight: Array | None, ignore_index: int, smoothing: Scalar | None, reduction: str
 ) -> Array:
     """The cross-entropy of logits and class indices."""
     labels = _Labels(input, target, weight, ignore_index)
     if isinstance(input, TiledLogits):
-        own, *mean = input.log_probabilities(labels.indices, labels.counted, mean=smoothing is not None)
-        return labels.reduce(
-            -own * labels.weights if smoothing is None else (smoothing - 1) * own - smoothing * mean[0], reduction
-        )
+        own, *mean = input.log_probabilities(labels.indices, labels.counted, smoothing is not None, weight)
+        losses = -own * labels.weights
+        return labels.reduce(losses if smoothing is None else (1 - smoothing) * losses - smoothing * mean[0], reduction)
     dim = labels.dim
     peak, total = _normalizers(input, dim)
     losses = (peak - picked(input, labels.indices, dim) + total) * labels.weights
@@ -170,7 +172,7 @@ def cross_entropy(
 
 
 @loss_op(
-    form=lambda input: forms.along(input, min(len(input.shape) - 1, 1), tiles=False),
+    form=lambda input: _along_classes(input, tiles=False),
     grad_name="DivBackward1",
     unsaved=("input",),
     autocast="float",

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from ...ir.kernel import Kernel
 from ...ir.recipe import Recipe
@@ -16,36 +18,50 @@ from .logits import TiledLogits
 
 
 class Stage(NamedTuple):
-    """A head or a kernel after it. `place` is its operand that has the rows or the logits.
+    """A head or a kernel after it, and the places of its operands.
 
-    `axes` has the axis of classes of each other operand, or None for one number. A head whose matrix is `transposed`
-    is given it as it is stored.
+    At `places` it takes logits, of which a head takes none. Those `by_row` are columns of the rows: a head's input, or
+    one number for each row. The rest are `shared` by all rows, and `axes` has the axis of classes of each, or None for
+    one number. The first is a head's matrix. If that is `transposed`, it is given as it is stored.
     """
 
     kernel: Any
-    place: int
+    places: tuple[int, ...]
+    by_row: tuple[int, ...]
+    shared: tuple[int, ...]
     axes: tuple[int | None, ...]
     transposed: bool = False
     normalizes: bool = False
 
     def operands(self) -> list[Aval]:
-        """The types of the other operands."""
-        given = [aval for at, aval in enumerate(self.kernel.inputs) if at != self.place]
+        """The types of the shared operands."""
+        given = [self.kernel.inputs[at] for at in self.shared]
         return [aval_of(given[0].shape[::-1], given[0].dtype), *given[1:]] if self.transposed else given
 
+    def widths(self) -> list[Any]:
+        """How many columns of the rows each operand `by_row` takes."""
+        return [1 if self.places else self.kernel.inputs[at].shape[-1] for at in self.by_row]
 
-def _applied(stages: Sequence[Stage], x: Any, shared: Sequence[Any]) -> Any:
-    """`shared` has each stage's operands, and then its numbers."""
-    remaining = iter(shared)
-    for kernel, place, axes, transposed, normalizes in stages:
-        operands = [next(remaining) for _ in axes]
-        operands = [operands[0].T, *operands[1:]] if transposed else operands
+
+def _applied(stages: Sequence[Stage], columns: Sequence[Any], shared: Sequence[Any], stack: list[Any]) -> Any:
+    """Each stage takes its logits off the stack, and leaves its own. `shared` has its operands, then its numbers."""
+    remaining, parts = iter(shared), iter(columns)
+    for stage in stages:
+        kernel, given = stage.kernel, {at: stack.pop() for at in reversed(stage.places)}
+        given |= {at: next(parts).astype(kernel.inputs[at].dtype) for at in stage.by_row}
+        given |= {at: next(remaining) for at in stage.shared}
         numbers = [next(remaining) for _ in kernel.numbers]
-        if normalizes:
-            x = x.astype(kernel.outputs[0].dtype)
+        if stage.normalizes:
+            stack.append(given[0].astype(kernel.outputs[0].dtype))
+        elif stage.places:
+            stack += kernel.function(*map(given.get, sorted(given)), *numbers)
         else:
-            (x,) = kernel.function(*operands[:place], x, *operands[place:], *numbers)
-    return x
+            (rows,), matrix = stage.by_row, stage.shared[0]
+            given[rows] = jnp.expand_dims(given[rows], range(len(kernel.inputs[rows].shape) - 2))
+            given[matrix] = given[matrix].T if stage.transposed else given[matrix]
+            (logits,) = kernel.function(*map(given.get, sorted(given)), *numbers)
+            stack.append(logits.reshape(logits.shape[-2:]))
+    return stack.pop()
 
 
 def _shared(stages: Sequence[Stage], arrays: Any, numbers: Any, doubles: bool) -> tuple[list[Any], list[int | None]]:
@@ -54,7 +70,7 @@ def _shared(stages: Sequence[Stage], arrays: Any, numbers: Any, doubles: bool) -
     for stage in stages:
         for at, axis in enumerate(stage.axes):
             array = next(arrays)
-            is_matrix = axis is not None and at == 0 and not axes
+            is_matrix = at == 0 and not stage.places
             shared.append(array if is_matrix else array.reshape(() if axis is None else (-1,)))
             axes.append(axis if axis is None else axis ^ stage.transposed if is_matrix else 0)
         for kind in stage.kernel.numbers:
@@ -72,15 +88,19 @@ def fused(stages: tuple[Stage, ...], use: Kernel, hidden: Aval, axis: int) -> Ke
     before, after = stages[:end], () if end is None else stages[end - 1 :]
     dtypes = {stage.kernel.outputs[0].dtype for stage in stages}
     doubles, narrow = np.dtype(np.float64) in dtypes, np.dtype(np.float16) in dtypes
+    widths = [width for stage in stages for width in stage.widths()]
+
+    def scores(rows: Any, shared: Sequence[Any]) -> Any:
+        return _applied(before, lax.split(rows, widths, 1) if len(widths) > 1 else [rows], shared, [])
+
+    def finished(shared: Sequence[Any], x: Any) -> Any:
+        return _applied(after, (), shared, [x])
 
     def function(*given: Any) -> Sequence[Any]:
         arrays, numbers = iter(given[1 : len(inputs)]), iter(given[len(inputs) :])
         shared, axes = _shared(before, arrays, numbers, doubles)
-        finish: Callable[[Any], Any] | None = None
-        if after:
-            finish = functools.partial(_applied, after, shared=_shared(after, arrays, numbers, doubles)[0])
+        finish = functools.partial(finished, _shared(after, arrays, numbers, doubles)[0]) if after else None
         rows, seen = given[0].reshape(math.prod(hidden.shape[:-1]), hidden.shape[-1]), use.inputs[0]
-        scores = functools.partial(_applied, before)
         logits = TiledLogits(seen.shape, seen.dtype, axis, rows, shared, tuple(axes), scores, narrow, finish)
         return use.function(logits, *arrays, *numbers)
 
@@ -93,10 +113,3 @@ def fused(stages: tuple[Stage, ...], use: Kernel, hidden: Aval, axis: int) -> Ke
 
 def _fused_again(stages: Sequence[Stage], use: Recipe, hidden: Aval, axis: int) -> Kernel:
     return fused(tuple(stage._replace(kernel=stage.kernel.make()) for stage in stages), use.make(), hidden, axis)
-
-
-@functools.cache
-def summer(aval: Aval, count: int) -> Kernel:
-    """The kernel that adds up some gradients, or passes one on."""
-    recipe = Recipe("sum_of_gradients", summer, aval, count)
-    return Kernel("add", lambda first, *rest: [sum(rest, first)], [aval] * count, (), [aval], recipe=recipe)

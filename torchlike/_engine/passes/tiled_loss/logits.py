@@ -79,13 +79,20 @@ class TiledLogits:
         rows, shared = lax.stop_gradient((self.rows, self.shared)) if constant else (self.rows, self.shared)
         return sweep(work, rows, labels, needed, *shared)
 
-    def log_probabilities(self, labels: Any, counted: Any = None, mean: bool = False) -> list[Any]:
-        """The log-softmax at each label, and with `mean` its mean over the classes. A row not `counted` has any."""
-        scores, labels = self._scores(), self._flat(labels).astype("int32")
-        others, own, *means = self._swept(Totals(scores, own=True, mean=mean), labels, counted)
+    def log_probabilities(self, labels: Any, counted: Any = None, mean: bool = False, weights: Any = None) -> list[Any]:
+        """The log-softmax at each label, and with `mean` its mean over the classes. A row not `counted` has any.
+
+        In that mean, each class is multiplied by its entry of `weights`.
+        """
+        labels, weighted, logits = self._flat(labels).astype("int32"), mean and weights is not None, self
+        if weighted:
+            logits = dataclasses.replace(self, shared=[*self.shared, lax.stop_gradient(weights)], axes=(*self.axes, 0))
+        work = Totals(logits._scores(), own=True, mean=mean, weighted=weighted)
+        others, own, *means = logits._swept(work, labels, counted)
         # An infinite logit makes the whole softmax NaN, and its gradient too.
         spoilt = jnp.where((own == jnp.inf) | (others == jnp.inf), jnp.nan, 1).astype(own.dtype)
-        found = [-jax.nn.softplus(others - own), *(x - jnp.logaddexp(own, others) for x in means)]
+        share = logits.shared[-1].mean() if weighted else 1
+        found = [-jax.nn.softplus(others - own), *(x - share * jnp.logaddexp(own, others) for x in means)]
         return [self._shaped(x * spoilt) for x in found]
 
     def picked(self, labels: Any, counted: Any = None) -> Any:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import jax
 
 from ... import stats
-from ...ir.forms import AlongClasses, Nested, Normalizing, Product, Pullback
+from ...ir.forms import AlongClasses, Barrier, Nested, Normalizing, OrderedProduct, Product, Pullback, Strided
 from ...ir.graph import Graph, Step, in_order, needed_by
 from ...ir.kernel import Kernel
 from ...ir.value import Aval, Cell
 from ..interface import Pass, Rewritten
-from .matching import Match, Obstacle, needs_whole
+from .following import PASSES_ON, Obstacle, needs_whole
+from .matching import Match
 
 # Smaller logits stay in the processor's cache, and their loops would take longer to compile than they save.
 MIN_CLASSES, MIN_ELEMENTS = 4096, 1 << 22
@@ -26,22 +28,31 @@ def _is_wide(aval: Aval, axis: int) -> bool:
 
 def _is_head(kernel: Kernel, classes: Collection[int]) -> bool:
     """Whether it is a product with as many columns as some loss has classes. That leaves out other wide layers."""
-    return type(kernel.form) is Product and kernel.outputs[0].shape[-1] in classes and _is_wide(kernel.outputs[0], -1)
+    is_product = type(kernel.form) in (Product, OrderedProduct)
+    return is_product and kernel.outputs[0].shape[-1] in classes and _is_wide(kernel.outputs[0], -1)
+
+
+def _forward_kernels(kernels: Iterable[Kernel]) -> Iterator[Kernel]:
+    """The kernels, with what a pullback is of in its place, and a body's own in its."""
+    for given in kernels:
+        kernel = given.form.derivative.kernel if type(given.form) is Pullback else given
+        yield from _forward_kernels(kernel.form.kernels) if isinstance(kernel.form, Nested) else [kernel]
 
 
 def _reducers(kernels: Iterable[Kernel]) -> Iterator[tuple[Kernel, Aval, int]]:
-    """Each kernel that works along an axis as a loss does, its input and that axis. Pullbacks and bodies count."""
-    for given in kernels:
-        kernel = given.form.derivative.kernel if type(given.form) is Pullback else given
+    """Each kernel that works along an axis as a loss does, its input and that axis."""
+    for kernel in _forward_kernels(kernels):
         if isinstance(kernel.form, AlongClasses | Normalizing):
             yield kernel, kernel.inputs[0], kernel.form.axis
-        elif isinstance(kernel.form, Nested):
-            yield from _reducers(kernel.form.kernels)
 
 
 def _classes(steps: Sequence[Step]) -> set[int]:
-    sizes = {aval.shape[axis] for _, aval, axis in _reducers({step[0] for step in steps}) if aval.shape}
-    return {size for size in sizes if size >= MIN_CLASSES}
+    """The numbers of classes that are reduced, and those of a vocabulary that may have been cut down to one of them."""
+    kernels = {step[0] for step in steps}
+    sizes = {aval.shape[axis] for _, aval, axis in _reducers(kernels) if aval.shape and aval.shape[axis] >= MIN_CLASSES}
+    views = [kernel for kernel in _forward_kernels(kernels if sizes else ()) if type(kernel.form) is Strided]
+    wholes = [view.inputs[0] for view in views if not sizes.isdisjoint(view.outputs[0].shape)]
+    return sizes | {x.shape[-1] for x in wholes if x.shape and _is_wide(x, -1)}
 
 
 def _holds_logits(kernel: Kernel, classes: Collection[int]) -> bool:
@@ -61,28 +72,54 @@ def _opened(steps: Sequence[Step], classes: Collection[int]) -> Iterator[Step]:
             yield step
 
 
-def _tiled(steps: list[Step], head: Step, outputs: Collection[Cell]) -> tuple[list[Step], list[Step], int] | None:
-    """The steps without this head's logits, those that would make the logits among the outputs, and the bytes saved.
+def _groups(steps: Sequence[Step], classes: Collection[int]) -> list[list[Step]]:
+    """The heads, with those together whose logits meet, as an adapter's do those of its layer."""
+    heads, groups, owners = list[Step](), list[set[int]](), dict[Cell, int]()
+    for step in steps:
+        kernel, sources, _, results = step
+        if _is_head(kernel, classes):
+            owners[results[0]] = len(heads)
+            groups.append({len(heads)})
+            heads.append(step)
+        elif owners.keys().isdisjoint(sources):
+            continue
+        elif type(kernel.form) is Barrier:
+            owners.update({made: owners[x] for x, made in zip(sources, results, strict=True) if x in owners})
+        elif isinstance(kernel.form, PASSES_ON):
+            met = set[int]().union(*(groups[owners[cell]] for cell in sources if cell in owners))
+            owners.update(dict.fromkeys(results, min(met)))
+            for at in met:
+                groups[at] = met
+    return [[heads[at] for at in sorted(group)] for first, group in enumerate(groups) if first == min(group)]
 
-    None if nothing reduces the logits, as in an ordinary wide layer.
-    """
-    at = next(at for at, step in enumerate(steps) if step is head)
-    match = Match(steps, at, {cell: step for step in steps for cell in step[3]})
-    if not match.uses():
+
+class _Tiled(NamedTuple):
+    """The `steps` without some logits, those that would make the `held` ones, the bytes `saved`, and the `uses`."""
+
+    steps: list[Step]
+    held: list[Step]
+    saved: int
+    uses: list[Kernel]
+
+
+def _tiled(steps: list[Step], heads: Sequence[Step], outputs: Collection[Cell]) -> _Tiled | None:
+    """None if nothing reduces the logits, as in an ordinary wide layer."""
+    later = steps[next(at for at, step in enumerate(steps) if any(step is head for head in heads)) :]
+    match = Match(later, heads, {cell: step for step in steps for cell in step[3]})
+    if not match.uses:
         return None
     if not match.slopes.isdisjoint(outputs):
         raise Obstacle("the script keeps the gradient of the logits")
     gone = match.slopes.union(match.logits)
-    for step in steps[at:]:
+    for step in later:
         if id(step) not in match.dropped and not gone.isdisjoint(step[1]):
             raise needs_whole(step[0], "logits" if match.slopes.isdisjoint(step[1]) else "gradient of the logits")
-    makers = [step for step in steps if step is match.flipping or (step[3] and step[3][0] in match.logits)]
+    flips = {step[3][0] for step in match.flips.values() if step[3][0] not in outputs}
+    makers = [step for step in steps if step[3] and (step[3][0] in match.logits or step[3][0] in flips)]
     held = needed_by(makers, [cell for cell in match.logits if cell in outputs])
-    if held and match.flipping is not None and match.flipping[3][0] in outputs:
-        held = held[1:]
     # A matrix that trains is about to be replaced, and held logits keep the old one.
-    saved = sum(cell.aval.nbytes for cell in gone) - (head[1][1].aval.nbytes if held and match.trains_matrix else 0)
-    return in_order(steps, match.new, match.dropped), held, saved
+    saved = sum(cell.aval.nbytes for cell in gone) - sum(cell.aval.nbytes for cell in match.trained_matrices if held)
+    return _Tiled(in_order(steps, match.new, match.dropped), held, saved, [use.op for use in match.uses.values()])
 
 
 class _Plan:
@@ -94,18 +131,18 @@ class _Plan:
     def bind(self, graph: Graph) -> Rewritten | None:
         """See `Plan`."""
         steps, deferred, outputs = list(_opened(graph.steps, self._classes)), list[Step](), set(graph.outputs.values())
-        changed, self._obstacle = False, ""
-        for head in [step for step in steps if _is_head(step[0], self._classes)]:
+        uses, self._obstacle = list[Kernel](), ""
+        for heads in _groups(steps, self._classes):
             try:
-                if (found := _tiled(steps, head, outputs)) is not None:
-                    _check_deferral(graph, found[1], found[2])
+                if (found := _tiled(steps, heads, outputs)) is not None:
+                    _check_deferral(graph, found.held, found.saved)
                     # Two heads may share a transposition.
-                    deferred += [step for step in found[1] if not any(step is other for other in deferred)]
-                    steps, changed = found[0], True
+                    deferred += [step for step in found.held if not any(step is other for other in deferred)]
+                    steps, uses = found.steps, uses + found.uses
             except Obstacle as obstacle:
                 self._obstacle = str(obstacle)
-        _report(steps, self._obstacle)
-        if not changed:
+        _report(steps, uses, self._obstacle)
+        if not uses:
             return None
         if deferred:
             stats.remark("deferred_outputs", "logits that are held were not computed, since nothing had read them")
@@ -131,14 +168,12 @@ def _check_deferral(graph: Graph, held: Sequence[Step], saved: int) -> None:
         raise Obstacle("the script holds the logits, and keeping the old weights for them would take more memory")
 
 
-def _report(steps: Sequence[Step], obstacle: str) -> None:
+def _report(steps: Sequence[Step], uses: Sequence[Kernel], obstacle: str) -> None:
     if not stats.listeners:
         return
-    kernels, texts = dict.fromkeys(step[0] for step in steps), []
-    for kernel in kernels:
-        if kernel.name.startswith("tiled_") and kernel.role == "forward":
-            texts.append(f"`{kernel.name.removeprefix('tiled_')}` at {kernel.origin} ran in tiles")
-    reason = obstacle or "its input is not the result of `linear`, `mm` or `@` in the same program"
+    kernels = dict.fromkeys(step[0] for step in steps)
+    texts = [f"`{kernel.name}` at {kernel.origin} ran in tiles" for kernel in uses]
+    reason = obstacle or "its input does not come from a product with a matrix in the same program"
     for loss, aval, axis in _reducers(kernels):
         if aval.shape and _is_wide(aval, axis):
             texts.append(f"`{loss.name}` at {loss.origin} took its {aval} input whole: {reason}")
@@ -153,19 +188,18 @@ def _plan(graph: Graph) -> _Plan | None:
 
 def _nested(steps: Sequence[Step], outputs: Sequence[Cell]) -> Sequence[Step] | None:
     """Logits among the outputs are still made. JAX drops them if its caller does."""
-    classes = _classes(steps)
-    heads = [step for step in steps if _is_head(step[0], classes)]
-    if not heads or jax.device_count() > 1 or not jax.sharding.get_abstract_mesh().empty:
+    groups = _groups(steps, _classes(steps))
+    if not groups or jax.device_count() > 1 or not jax.sharding.get_abstract_mesh().empty:
         return None
-    steps, obstacle = list(steps), ""
-    for head in heads:
+    steps, uses, obstacle = list(steps), list[Kernel](), ""
+    for heads in groups:
         try:
-            if (found := _tiled(steps, head, set(outputs))) is not None:
-                again = {id(step) for step in found[0]}
-                steps = [*found[0], *(step for step in found[1] if id(step) not in again)]
+            if (found := _tiled(steps, heads, set(outputs))) is not None:
+                again = {id(step) for step in found.steps}
+                steps, uses = [*found.steps, *(step for step in found.held if id(step) not in again)], uses + found.uses
         except Obstacle as error:
             obstacle = str(error)
-    _report(steps, obstacle)
+    _report(steps, uses, obstacle)
     return steps
 
 

@@ -121,6 +121,7 @@ class Totals:
     """The sweep for each row's log-total, and then for its `own` logit, its `mean`, its `best` class and the `slope`.
 
     That is of the log-total, with respect to the row. With it, a gradient for the rows alone needs no second sweep.
+    If the mean is `weighted`, the last shared operand is a constant factor for each class.
     """
 
     scores: Scores
@@ -128,6 +129,7 @@ class Totals:
     mean: bool = False
     best: bool = False
     slope: bool = False
+    weighted: bool = False
 
     @property
     def floats(self) -> int:
@@ -165,7 +167,7 @@ class Totals:
             fade = jnp.where(so_far["peak"] == -jnp.inf, 0, jnp.exp(_finite(so_far["peak"]) - _finite(peak)))
             now = so_far | {"peak": peak, "total": so_far["total"] * fade + powers.sum(1)}
             if self.mean:
-                now["sum"] += jnp.where(fresh, logits, 0).sum(1)
+                now["sum"] += jnp.where(fresh, logits * part[-1] if self.weighted else logits, 0).sum(1)
             if self.best:
                 # NaN is the greatest, and the first of equals wins.
                 here = jnp.argmax(others, 1)
@@ -259,7 +261,8 @@ class _Gradients:
                 logits, pull = jax.vjp(of_live, *[operands[at] for at in live])
                 at_label = weights[1] if self.totals.own else 0
                 slope = jnp.where(classes != own_labels, weights[0] * jnp.exp(logits - log_total), at_label)
-                slope = slope + weights[-1] / scores.classes if self.totals.mean else slope
+                if self.totals.mean:
+                    slope += weights[-1] / scores.classes * (operands[-1] if self.totals.weighted else 1)
                 found = zip(live, pull(jnp.where(fresh, slope, 0)), strict=True)
                 return {at: _added(sums[at], part, start, axes[at]) for at, part in found}
 
