@@ -252,6 +252,16 @@ def test_inside_checkpoint_under_accumulation_and_a_scaler(trained, remarks):
     with_and_without(run, remarks)
 
 
+def test_a_checkpoint_whose_second_run_waits_for_the_gradient_of_a_log_total(remarks):
+    def run():
+        given = Given(trained="hw")
+        loss = checkpoint(lambda _: normalized_by_hand(given, HEADS["linear"](given)), given.h, use_reentrant=False)
+        loss.backward()
+        return [loss, *given.gradients()]
+
+    with_and_without(run, remarks)
+
+
 def test_a_checkpoint_around_the_loss_alone(remarks):
     def run():
         given = Given()

@@ -48,6 +48,8 @@ class Match(Follower):
         self.dropped: dict[int, Step] = {id(head): head for head in heads}
         self.slopes: set[Cell] = set()
         self.trained_matrices: set[Cell] = set()
+        # Whether a stage's other operand has a gradient, which now comes from the head's input and so maybe later.
+        self.delays_gradients = False
         self._requests: dict[tuple[int, int], _Request] = {}
         for head in heads:
             self._begin(head)
@@ -138,6 +140,7 @@ class Match(Follower):
         if isinstance(primal.form, PASSES_ON):
             after, others = self._after(primal, given, numbers), dict(zip(places, results, strict=True))
             del others[place]
+            self.delays_gradients |= bool(others)
             if isinstance(after, Junction):
                 return self._pull_junction(after, place, others, cotangents[0], wanted)
             return self._pull_stage(after, others, cotangents[0], wanted)

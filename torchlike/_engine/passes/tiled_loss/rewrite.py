@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import graphlib
+import operator
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -93,6 +95,27 @@ def _groups(steps: Sequence[Step], classes: Collection[int]) -> list[list[Step]]
     return [[heads[at] for at in sorted(group)] for first, group in enumerate(groups) if first == min(group)]
 
 
+def _has_cycle(steps: Iterable[Step]) -> bool:
+    try:
+        graphlib.TopologicalSorter({cell: step[1] for step in steps for cell in step[3]}).prepare()
+    except graphlib.CycleError:
+        return True
+    return False
+
+
+def _without_waiting(steps: Sequence[Step], outputs: Collection[Cell]) -> list[Step]:
+    """The steps, with no barrier waiting for an array that it does not hand on, as a checkpoint's does."""
+    used, found = {cell for step in steps for cell in step[1]}.union(outputs), []
+    for step in steps:
+        kernel, sources, _, results = step
+        if type(kernel.form) is Barrier and not used.issuperset(results):
+            places = [at for at, cell in enumerate(results) if cell in used]
+            barrier = kernel.form.again(tuple(sources[at].aval for at in places))
+            step = barrier, [sources[at] for at in places], (), [results[at] for at in places]
+        found.append(step)
+    return found
+
+
 class _Tiled(NamedTuple):
     """The `steps` without some logits, those that would make the `held` ones, the bytes `saved`, and the `uses`."""
 
@@ -114,6 +137,11 @@ def _tiled(steps: list[Step], heads: Sequence[Step], outputs: Collection[Cell]) 
     for step in later:
         if id(step) not in match.dropped and not gone.isdisjoint(step[1]):
             raise needs_whole(step[0], "logits" if match.slopes.isdisjoint(step[1]) else "gradient of the logits")
+    if match.delays_gradients and _has_cycle([*(step for step in steps if id(step) not in match.dropped), *match.new]):
+        loosened = _without_waiting(steps, outputs)
+        if all(map(operator.is_, loosened, steps)):
+            raise Obstacle("the logits depend on a gradient that comes from them")
+        return _tiled(loosened, heads, outputs)
     flips = {step[3][0] for step in match.flips.values() if step[3][0] not in outputs}
     makers = [step for step in steps if step[3] and (step[3][0] in match.logits or step[3][0] in flips)]
     held = needed_by(makers, [cell for cell in match.logits if cell in outputs])
