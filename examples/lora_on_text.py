@@ -30,8 +30,10 @@ def arguments() -> argparse.Namespace:
         parser.error(str(error))
     except UnicodeError:
         parser.error(f"{args.file} is not {args.encoding} text. Name its encoding, as in --encoding cp1252 or utf-16.")
-    if len(args.text.split()) < 2 or "\0" in args.text:
-        parser.error(f"{args.file} does not hold text. If it is in UTF-16, pass --encoding utf-16-le.")
+    if "\0" in args.text:
+        parser.error(f"{args.file} has NUL bytes. If it is text in UTF-16, pass --encoding utf-16-le.")
+    if not args.text.strip():
+        parser.error(f"{args.file} is empty.")
     return args
 
 
@@ -41,7 +43,10 @@ def main() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     tokenizer = AutoTokenizer.from_pretrained(args.model)
     ids = torch.tensor(tokenizer(args.text, verbose=False).input_ids)
-    passages = ids.unfold(0, min(args.tokens, len(ids)), 1)
+    length = min(args.tokens, len(ids))
+    if length < 2:
+        raise SystemExit(f"A passage needs two tokens, but --tokens is {args.tokens} and {args.file} has {len(ids)}.")
+    passages = ids.unfold(0, length, 1)
 
     base = AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.float32)
     model = get_peft_model(base, LoraConfig(task_type="CAUSAL_LM", r=8, target_modules="all-linear")).to(device).train()
@@ -52,7 +57,7 @@ def main() -> None:
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        if step == 1 or step % 10 == 0:
+        if step in (1, args.steps) or step % 10 == 0:
             print(f"step {step}: loss {loss.item():.3f}")
 
     model.save_pretrained(args.out)
