@@ -262,6 +262,14 @@ def second_loss_added_as_a_number():
     return loss, model, over(model)
 
 
+@mistake("cut", HEAD)
+def divided_by_a_second_loss_as_a_number():
+    model = chain()
+    hidden = model[:2](X)
+    loss = score(hidden) / score(model.head(hidden)).item()  # here
+    return loss, model, over(model)
+
+
 @mistake("cut", FIRST)
 def written_into_a_buffer():
     model, buffer = frozen_middle(), torch.zeros(4, 3)

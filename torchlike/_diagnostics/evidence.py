@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._engine.ir.forms import Pointwise
 from .._tensor.cuts import Cuts, merged, reads
 from .._tensor.history import KernelNode, Node, edge_of
 from .._tensor.notes import Note, noted, owners
@@ -66,8 +67,10 @@ def evidence_of(loss: Tensor) -> Evidence:
 
 
 def _takes_float(node: Node) -> bool:
-    arithmetic = isinstance(node, KernelNode) and node._derivative.kernel.name in ("add", "sub", "rsub", "mul", "div")
-    return arithmetic and any(type(number) is float for number in node._numbers)  # type: ignore[attr-defined]
+    """Whether it adds a Python float or scales by one."""
+    if not isinstance(node, KernelNode) or not isinstance(form := node._derivative.kernel.form, Pointwise):
+        return False
+    return form.affine and any(type(number) is float for number in node._numbers)
 
 
 def groups_of(optimizers: Iterable[Any]) -> dict[int, dict[str, Any]]:

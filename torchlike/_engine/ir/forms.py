@@ -79,6 +79,10 @@ class Joining(NamedTuple):
     axis: int
 
 
+class Drawing(NamedTuple):
+    """It draws random numbers, and other ones at each call."""
+
+
 class Barrier(NamedTuple):
     """The results are the operands. `again(avals)` is the same for other operands."""
 
@@ -112,4 +116,5 @@ Form = (
     | OrderedProduct
     | Selecting
     | Joining
+    | Drawing
 )

@@ -9,11 +9,11 @@ import itertools
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ..._engine.ir.forms import Drawing
 from ..._engine.ir.graph import Graph, Instruction, instructions
 from ..._engine.ir.kernel import Kernel
 from ..._engine.ir.value import Aval
 from ..._ops.core.view_kernels import VIEW_LAYOUTS
-from ..._ops.random.dropout import random_mask
 from .steps import WHOLE, Place, Places, SampleStep, sample_step
 
 _MAX_GUESSES = 200
@@ -51,7 +51,7 @@ class _Outline:
 
     def __init__(self, graph: Graph, changing: Collection[int], constant: Collection[int]) -> None:
         self.steps, self.numbers, self.constant = list(instructions(graph.structure)), graph.numbers, constant
-        self.changing = {*changing, *[at for at, step in enumerate(self.steps) if step.kernel.name == random_mask.name]}
+        self.changing = {*changing, *[at for at, step in enumerate(self.steps) if type(step.kernel.form) is Drawing]}
         self.avals = {~at: cell.aval for at, cell in enumerate(graph.inputs)}
         self.makers: dict[int, int] = {}
         for at, step in enumerate(self.steps):

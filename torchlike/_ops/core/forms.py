@@ -12,6 +12,11 @@ def affine() -> Pointwise:
     return Pointwise(affine=True)
 
 
+def affine_over_a_number(other: object) -> Pointwise:
+    """A quotient, which is affine unless its divisor is a tensor."""
+    return Pointwise(affine=type(other) is not Aval)
+
+
 def times_matrix(input: Aval, matrix: Aval) -> Product | None:
     """`input @ matrix`."""
     return Product((1,)) if len(input.shape) > 1 and len(matrix.shape) == 2 else None

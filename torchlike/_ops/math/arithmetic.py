@@ -74,7 +74,14 @@ def sub(input: Operand, other: Operand, *, alpha: Raw | None = None) -> Array:
     return input - _scaled(other, alpha)
 
 
-@op(dtype=no_bool_subtraction, expose="function", pointwise=True, grad_name="RsubBackward1", complex_gradients=True)
+@op(
+    dtype=no_bool_subtraction,
+    expose="function",
+    pointwise=True,
+    grad_name="RsubBackward1",
+    complex_gradients=True,
+    form=forms.affine,
+)
 def rsub(input: Operand, other: Operand, *, alpha: Raw | None = None) -> Array:
     """`other - alpha * input`."""
     return other - _scaled(input, alpha)
@@ -86,7 +93,14 @@ def mul(input: Operand, other: Operand) -> Array:
     return input * other
 
 
-@op(dtype=rules.to_float, inplace=True, pointwise=True, grad_name="DivBackward0", complex_gradients=True)
+@op(
+    dtype=rules.to_float,
+    inplace=True,
+    pointwise=True,
+    grad_name="DivBackward0",
+    complex_gradients=True,
+    form=forms.affine_over_a_number,
+)
 def true_divide(input: Operand, other: Operand) -> Array:
     """The elementwise quotient, in floating point."""
     if input.shape == other.shape:

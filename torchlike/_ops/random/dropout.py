@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend.random import define_prng_impl
 
+from ..._engine.ir.forms import Drawing
 from ..core import rules
 from ..core.define import Array, Raw, Scalar, op
 
@@ -68,7 +69,7 @@ def _words(key: Array, threshold: Array) -> Array:
     return lax.bitcast_convert_type(jnp.append(jax.random.key_data(key), threshold), jnp.int32)
 
 
-@op(dtype=rules.unchanged, expose="none", host=False, differentiable=False)
+@op(dtype=rules.unchanged, expose="none", host=False, differentiable=False, form=lambda: Drawing())
 def mask_words(seed: Raw, count: Raw, p: Raw) -> Array:
     """Three words from which any part of a `random_mask` can be made: its key, and its threshold."""
     key = jax.random.fold_in(jax.random.key(seed, impl=_HASHED_POSITIONS), count.astype(jnp.uint32))
@@ -98,7 +99,7 @@ def mask_from(words: Array, shape: Sequence[int]) -> Array:
     return kept_at(list(lax.optimization_barrier(words)), _places(shape))
 
 
-@op(dtype=rules.unchanged, expose="none", host=False, differentiable=False, sizes=("shape",))
+@op(dtype=rules.unchanged, expose="none", host=False, differentiable=False, sizes=("shape",), form=lambda: Drawing())
 def random_mask(seed: Raw, count: Raw, p: Raw, shape: tuple[int, ...]) -> Array:
     """Booleans that are false with probability `p`: the mask that follows `count` others after a seed."""
     return mask_from(mask_words(seed, count, p), shape)
