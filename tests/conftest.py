@@ -8,6 +8,8 @@ import pytest
 os.environ["TORCHLIKE_CACHE_DIR"] = str(Path(tempfile.gettempdir()) / f"torchlike-tests-{os.getuid()}")
 # Optimizing machine code would take most of the suite's time. XLA's own rewrites of a program still run.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# The tests in these folders are about compiled programs, so their graphs need not earn them.
+ABOUT_PROGRAMS = ("devices", "engine", "engine/compile", "engine/ir", "engine/passes", "engine/system")
 
 
 @pytest.fixture
@@ -16,12 +18,24 @@ def optimized(monkeypatch):
     monkeypatch.delenv("XLA_FLAGS")
 
 
-@pytest.fixture(autouse=True)
-def _all_passes():
-    """No test leaves a pass switched off for the next."""
-    from torchlike._engine.passes import pipeline
+@pytest.fixture
+def compiling():
+    """Graphs get their programs without having to earn them."""
+    import torchlike
 
+    torchlike.set_executor("compile")
+
+
+@pytest.fixture(autouse=True)
+def _usual_engine(request):
+    """No test leaves a pass switched off, or an executor chosen, for the next."""
+    from torchlike._engine.passes import pipeline
+    from torchlike._engine.policy import executors
+
+    if request.path.parent.relative_to(Path(__file__).parent).as_posix() in ABOUT_PROGRAMS:
+        executors.set_executor("compile")
     yield
+    executors.set_executor("auto")
     pipeline.active[:] = pipeline.PASSES
 
 
