@@ -74,6 +74,9 @@ def _finish() -> None:
 @functools.cache
 def _start() -> None:
     if _may_have_company() and (job := lockstep.job()) is not None:
+        # A program would hold the Python stack that made it, which is another in a process that logs. The collectives
+        # of programs that differ even so may wait for each other for ever.
+        jax.config.update("jax_traceback_in_locations_limit", 0)
         _share_random_states(job)
     atexit.register(_finish)
 
