@@ -151,7 +151,7 @@ def with_and_without(run, remarks, tolerance=1e-4):
         np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * np.abs(want).max(initial=1e-3))
 
 
-@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("N", 18))))
+@pytest.mark.parametrize("seed", range(18))
 def test_random_heads_edits_and_losses(seed, remarks):
     random = np.random.default_rng(seed)
     head, loss = list(HEADS.values())[seed % len(HEADS)], list(LOSSES.values())[seed % len(LOSSES)]
