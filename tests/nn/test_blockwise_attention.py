@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import importlib
 import math
 import os
 import subprocess
@@ -383,3 +384,13 @@ def test_what_the_profile_says():
     )
     assert small is None and long == layer == "Attention with scores of [1, 8, 1024, 1024] ran in blocks."
     assert "queries or keys" in short and "SDPBackend.MATH" in asked and "need_weights=False" in weights
+
+
+@pytest.mark.parametrize(("corner", "queries"), [("lower_right", 3), ("lower_right", 7), ("upper_left", 3)])
+def test_a_causal_bias(corner, queries):
+    def case(torch):
+        mask = getattr(importlib.import_module(f"{torch.__name__}.nn.attention.bias"), f"causal_{corner}")(queries, 7)
+        x = torch.tensor(normal(2, 2, 7, 4))
+        return torch.nn.functional.scaled_dot_product_attention(x[:, :, :queries], x, x, attn_mask=mask, scale=0.3)
+
+    agree(case)

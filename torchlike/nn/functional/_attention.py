@@ -68,6 +68,9 @@ def scaled_dot_product_attention(
 
     A bool mask is true at what may be seen. A query that sees nothing gives zeros.
     """
+    # A `CausalBias`, whose module imports this one.
+    if (resolve := getattr(type(attn_mask), "_mask_and_flag", None)) is not None:
+        attn_mask, is_causal = resolve(attn_mask, query, is_causal)
     keep = gain = None
     blockwise = False
     if all(isinstance(x, Tensor) and len(x._layout.shape) >= 2 for x in (query, key, value)):
