@@ -64,7 +64,7 @@ def run_job(folder, count, script="two_processes.py", strategy="fsdp", devices=1
     job = {"JAX_COORDINATOR_ADDRESS": address, "JAX_COORDINATOR_BIND_ADDRESS": address, "JAX_NUM_PROCESSES": str(count)}
     job["JAX_NUM_CPU_DEVICES"] = str(devices)
     folder.mkdir(exist_ok=True)
-    command = [sys.executable, "-c", LAUNCHER, "--shard", strategy, HERE / script, folder]
+    command = [sys.executable, "-c", LAUNCHER, "--executor", "compile", "--shard", strategy, HERE / script, folder]
     processes = [
         subprocess.Popen(command, env=ENVIRONMENT | job | {"JAX_PROCESS_ID": str(index)}) for index in range(count)
     ]

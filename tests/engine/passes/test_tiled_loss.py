@@ -312,14 +312,17 @@ def test_a_forked_worker_can_read_held_logits(remarks):
     np.testing.assert_allclose(found[0].tolist(), logits.tolist(), atol=1e-5)
 
 
-def test_changing_lengths_are_padded_too(remarks):
+@pytest.mark.parametrize(
+    ("head", "loss_of"), [("biased", "shifted"), ("adapted", "normalized by hand"), ("einsum", "masked")]
+)
+def test_changing_lengths_are_padded_too(head, loss_of, remarks):
     compiles = []
 
     def run():
         found, before = [], torch.stats()["compiles"]
         for length in (9, 11, 13, 10, 12, 14, 15):
             given = Given(length, "hwb", length)
-            (loss := LOSSES["shifted"](given, logits := HEADS["biased"](given))).backward()
+            (loss := LOSSES[loss_of](given, logits := HEADS[head](given))).backward()
             loss.item()
             found += [loss, *given.gradients()]
         compiles.append(torch.stats()["compiles"] - before)
@@ -356,6 +359,10 @@ def test_through_as_pure(recomputed, remarks):
     assert f"x{V}xf32" not in jax.jit(jax.grad(lambda h: apply(params, {}, h, y)[0])).lower(h).as_text()
 
 
+def by_the_maximum(z):
+    return (z - z.detach().max(-1, keepdim=True)[0]).exp().sum(-1).log().mean()
+
+
 def watched(g, z):
     z.retain_grad()
     return LOSSES["flat"](g, z)
@@ -367,6 +374,7 @@ def watched(g, z):
         (lambda g, z: LOSSES["flat"](g, z) + z.softmax(-1).square().sum(), r"`softmax` at \S+ needs the logits whole"),
         (lambda g, z: LOSSES["flat"](g, z * torch.ones(T, V)), r"`mul` at \S+ needs the logits whole"),
         (lambda g, z: LOSSES["flat"](g, torch.cat(z.chunk(2))), r"`cat` at \S+ joins logits whose head is trained"),
+        (lambda g, z: LOSSES["flat"](g, z) + by_the_maximum(z), r"`sum` at \S+ would be slower in tiles"),
         (watched, "gradient of the logits"),
     ],
 )
@@ -374,9 +382,8 @@ def test_what_cannot_be_tiled_is_left_alone_and_explained(loss, reason, remarks)
     given = Given()
     loss(given, logits := HEADS["linear"](given)).backward()
     assert all(gradient.isfinite().all() for gradient in given.gradients()) and logits.shape == (B, T, V)
-    assert len(remarks) == 1 and re.search(
-        rf"`cross_entropy` at .*test_tiled_loss.py:\d+ .* whole: .*{reason}", remarks[0]
-    )
+    assert re.search(rf"`cross_entropy` at .*test_tiled_loss.py:\d+ .* whole: .*{reason}", remarks[0])
+    assert not any("ran in tiles" in text for text in remarks)
 
 
 def test_a_second_derivative_is_left_alone(remarks):

@@ -349,6 +349,9 @@ class Follower:
         fits = since is None or (form.normalized and (is_affine or not form.averages))
         if not (fits and form.tiles) or form.axis != logits.axis or len(others) + 1 != len(kernel.inputs):
             raise needs_whole(kernel)
+        if form.averages and since is None and any(x.stage.places and x.stage.by_row for x in logits.link.chain):
+            # A softmax by hand, whose maximum, total and gradient would each go over the logits again.
+            raise Obstacle(f"`{kernel.name}` at {kernel.origin} would be slower in tiles, unlike `logsumexp`")
         key = (logits.key(), kernel, *map(self._plain, others), *numbers)
         if key not in self.uses:
             chain = logits.link.chain
