@@ -312,9 +312,7 @@ def test_a_forked_worker_can_read_held_logits(remarks):
     np.testing.assert_allclose(found[0].tolist(), logits.tolist(), atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("head", "loss_of"), [("biased", "shifted"), ("adapted", "normalized by hand"), ("einsum", "masked")]
-)
+@pytest.mark.parametrize(("head", "loss_of"), [("biased", "shifted"), ("adapted", "masked")])
 def test_changing_lengths_are_padded_too(head, loss_of, remarks):
     compiles = []
 

@@ -227,7 +227,7 @@ class Follower:
         first, result = next(iter(parts.values())), kernel.outputs[0]
         is_normalized = any(x.link.since_normalizing is not None for x in parts.values())
         normalizes, links = isinstance(kernel.form, Normalizing), [one for x in parts.values() for one in x.link.chain]
-        by_row, axes = [], dict[int, int | None]()
+        by_row, axes = list[int](), dict[int, int | None]()
         for at, aval in enumerate(kernel.inputs):
             shape = (1,) * (len(result.shape) - len(aval.shape)) + aval.shape
             if at in parts:

@@ -252,7 +252,7 @@ class _Gradients:
             own, own_labels, log_total = rows[read], labels[read][:, None], _finite(total[read])[:, None]
 
             def tile(start: Any, classes: Any, fresh: Any, sums: dict[int, Any]) -> dict[int, Any]:
-                operands = [own, None, None, *scores.part(shared, start, len(classes))]
+                operands: list[Any] = [own, None, None, *scores.part(shared, start, len(classes))]
 
                 def of_live(*varied: Any) -> Any:
                     given = merged(operands, live, varied)
