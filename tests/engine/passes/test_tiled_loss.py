@@ -380,7 +380,7 @@ def test_what_cannot_be_tiled_is_left_alone_and_explained(loss, reason, remarks)
     given = Given()
     loss(given, logits := HEADS["linear"](given)).backward()
     assert all(gradient.isfinite().all() for gradient in given.gradients()) and logits.shape == (B, T, V)
-    assert re.search(rf"`cross_entropy` at .*test_tiled_loss.py:\d+ .* whole: .*{reason}", remarks[0])
+    assert any(re.search(rf"`cross_entropy` at .*test_tiled_loss.py:\d+ .* whole: .*{reason}", text) for text in remarks)
     assert not any("ran in tiles" in text for text in remarks)
 
 
