@@ -31,6 +31,16 @@ class OrderedProduct(NamedTuple):
     order: tuple[int, ...]
 
 
+class RowWise(NamedTuple):
+    """Each row of the result, along its last axis, comes from that row of one `operand`. All rows share the others.
+
+    It may also be a `product`.
+    """
+
+    operand: int = 0
+    product: OrderedProduct | None = None
+
+
 class Normalizing(NamedTuple):
     """The logarithm of the softmax along an axis."""
 
@@ -106,6 +116,7 @@ class Pullback(NamedTuple):
 Form = (
     Pointwise
     | Product
+    | RowWise
     | Normalizing
     | AlongClasses
     | Strided

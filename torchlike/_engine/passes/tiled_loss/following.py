@@ -23,6 +23,7 @@ from ...ir.forms import (
     OrderedProduct,
     Pointwise,
     Product,
+    RowWise,
     Selecting,
     Split,
     Strided,
@@ -124,6 +125,14 @@ class Use:
     residuals: dict[tuple[bool, ...], list[Cell]] = field(default_factory=dict)
 
 
+def product_of(kernel: Kernel) -> OrderedProduct | None:
+    """How the kernel multiplies rows by a matrix, if it does."""
+    form = kernel.form
+    if isinstance(form, Product):
+        return OrderedProduct(form.axes, tuple(range(len(kernel.inputs))))
+    return form.product if isinstance(form, RowWise) else form if isinstance(form, OrderedProduct) else None
+
+
 def new_cells(avals: Sequence[Aval]) -> list[Cell]:
     """Cells for a new step to fill."""
     return [Value(aval).cell for aval in avals]
@@ -185,12 +194,13 @@ class Follower:
 
     def _begin(self, head: Step) -> None:
         kernel, sources, numbers, (result,) = head
-        assert isinstance(kernel.form, Product | OrderedProduct)
-        order = kernel.form.order if isinstance(kernel.form, OrderedProduct) else tuple(range(len(sources)))
+        product = product_of(kernel)
+        assert product is not None
+        order = product.order
         hidden, matrix, *others = (sources[at] for at in order)
         view = self._makers.get(matrix)
         flip = view if view is not None and _transposes(view) else None
-        stage = Stage(kernel, (), order[:1], order[1:], kernel.form.axes, flip is not None)
+        stage = Stage(kernel, (), order[:1], order[1:], product.axes, flip is not None)
         link = Link(stage, [flip[1][0] if flip else matrix, *others], numbers)
         if flip:
             self.flips[link] = flip

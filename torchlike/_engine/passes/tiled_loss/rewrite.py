@@ -11,12 +11,12 @@ from typing import NamedTuple
 import jax
 
 from ... import stats
-from ...ir.forms import AlongClasses, Barrier, Nested, Normalizing, OrderedProduct, Product, Pullback, Strided
+from ...ir.forms import AlongClasses, Barrier, Nested, Normalizing, Pullback, Strided
 from ...ir.graph import Graph, Step, in_order, needed_by
 from ...ir.kernel import Kernel
 from ...ir.value import Aval, Cell
 from ..interface import Pass, Rewritten
-from .following import PASSES_ON, Obstacle, needs_whole
+from .following import PASSES_ON, Obstacle, needs_whole, product_of
 from .matching import Match
 
 # Smaller logits stay in the processor's cache, and their loops would take longer to compile than they save.
@@ -30,7 +30,7 @@ def _is_wide(aval: Aval, axis: int) -> bool:
 
 def _is_head(kernel: Kernel, classes: Collection[int]) -> bool:
     """Whether it is a product with as many columns as some loss has classes. That leaves out other wide layers."""
-    is_product = type(kernel.form) in (Product, OrderedProduct)
+    is_product = product_of(kernel) is not None
     return is_product and kernel.outputs[0].shape[-1] in classes and _is_wide(kernel.outputs[0], -1)
 
 
@@ -231,4 +231,4 @@ def _nested(steps: Sequence[Step], outputs: Sequence[Cell]) -> Sequence[Step] | 
     return steps
 
 
-PASS = Pass(NAME, plan=_plan, nested=_nested, saves_memory=True)
+PASS = Pass(NAME, plan=_plan, nested=_nested, saves_memory=True, skips_values=True)
