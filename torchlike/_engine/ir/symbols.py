@@ -129,12 +129,20 @@ class Hinted(Watched):
             finally:
                 if is_outermost:
                     del kind.__index__, kind.__float__
+                    while _refused:
+                        _refused.pop().__traceback__ = None
+
+
+# JAX keeps each of these in a variable of the frame that caught it. Until a collection, that cycle would keep the whole
+# stack alive, and with it tensors that would then be outputs of the program.
+_refused: list[TypeError] = []
 
 
 def _as_index(size: Any) -> int:
     # This is how JAX asks whether a size is symbolic.
     if type(size.scope) is not Hinted or is_aware(sys._getframe(1)):
-        raise TypeError("a symbolic size cannot be interpreted as an integer")
+        _refused.append(TypeError("a symbolic size cannot be interpreted as an integer"))
+        raise _refused[-1]
     return size.scope.pin(size)
 
 
