@@ -94,8 +94,7 @@ def test_pending_results_are_readable_and_forking_is_silent():
 
 
 def test_an_op_that_needs_jax_is_refused():
-    layer = torchlike.nn.ConvTranspose1d(1, 1, 2).requires_grad_(False)
-    dataset = Computed(lambda index: layer(torchlike.ones(1, 4)))
+    dataset = Computed(lambda index: torchlike.linalg.cholesky(torchlike.eye(2, requires_grad=True)).detach())
     with pytest.raises(RuntimeError, match="cannot run in a forked DataLoader worker"):
         list(DataLoader(dataset, num_workers=1, timeout=20))
 

@@ -11,8 +11,9 @@ from jax.extend import core
 from jax.interpreters import partial_eval
 
 from .._engine.compile.program import Program
-from .._engine.ir.graph import Graph
+from .._engine.ir.graph import Graph, instructions
 from .._engine.ir.kernel import Kernel
+from .._engine.passes.residuals import reusing
 from .._engine.settings import jax_settings
 from .._ops.nn import blockwise
 
@@ -30,9 +31,12 @@ class Cost(NamedTuple):
 
 def cost_of(graph: Graph, trainable_parameters: int) -> Cost:
     """Memory from the compiled program, and FLOPs from each op before XLA hands it to a library that reports none."""
-    used = {id(cell) for step in graph.steps for cell in step[1]} | set(map(id, graph.outputs.values()))
+    graph = reusing(graph)
+    code = list(instructions(graph.structure))
+    used, flops = {slot for one in code for slot in one.sources} | set(graph.outputs), 0.0
     with jax_settings():
-        flops = sum(_kernel_flops(step[0], tuple(id(cell) in used for cell in step[3])) for step in graph.steps)
+        for kernel, _, _, first in code:
+            flops += _kernel_flops(kernel, tuple(first + at in used for at in range(len(kernel.outputs))))
         sizes = Program(graph).memory_analysis()
     parts = sizes.argument_size_in_bytes, sizes.output_size_in_bytes, sizes.temp_size_in_bytes
     return Cost(trainable_parameters, round(flops), *parts, sum(parts))

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.ir.derivative import Mask, derivative_to_record, is_float
+from .._engine.ir.derivative import Mask, is_float
 from .._engine.ir.kernel import Kernel
 from .._engine.ir.value import Value
 from .._engine.location import Line, user_line
+from .._engine.passes.residuals import derivative_to_record
 from .._engine.record.tape import Tape, current
 from .._engine.stats import DATA, activity
 from .._engine.system.target import chosen

@@ -20,9 +20,6 @@ from .value import Aval
 
 Mask = tuple[bool, ...]
 
-# An op with fewer elements in its operands is recorded without residuals, even if it asks for them.
-MIN_RESIDUAL_ELEMENTS = 1 << 19
-
 
 def is_float(aval: Aval) -> bool:
     """Whether values of this type can carry a gradient."""
@@ -205,14 +202,6 @@ def derivative(kernel: Kernel, mask: Mask, residuals: bool = False) -> Derivativ
     """The cached `Derivative` of a kernel under a trainable mask."""
     key = (mask, True) if residuals else mask
     return kernel.derivatives.get(key) or kernel.derivatives.setdefault(key, Derivative(kernel, mask, residuals))
-
-
-def derivative_to_record(kernel: Kernel, mask: Mask, asks_for_residuals: bool) -> Derivative:
-    """The one for an op. What a small op keeps must follow from no trace at its own sizes, so it keeps its inputs."""
-    is_small = sum(aval.size for aval in kernel.inputs) < MIN_RESIDUAL_ELEMENTS
-    found = derivative(kernel, mask, asks_for_residuals and not is_small)
-    found.could_reuse = asks_for_residuals and is_small
-    return found
 
 
 def _forward_again(recipe: Recipe, mask: Mask, residuals: bool) -> Kernel:

@@ -9,9 +9,24 @@ from __future__ import annotations
 import copy
 from typing import Any
 
+from ..interpret.scripts import host_form
+from ..ir.derivative import Derivative, Mask, derivative
 from ..ir.forms import Pullback
 from ..ir.graph import Graph, Instruction, instructions
+from ..ir.kernel import Kernel
 from .interface import Pass, Rewritten
+
+# An op is small if its operands have fewer elements than this, and its work in NumPy touches fewer than that.
+MAX_ELEMENTS, MAX_WORK = 1 << 19, 1 << 24
+
+
+def derivative_to_record(kernel: Kernel, mask: Mask, asks_for_residuals: bool) -> Derivative:
+    """The derivative to record an op with."""
+    is_small = asks_for_residuals and kernel.target == "cpu" and sum(x.size for x in kernel.inputs) < MAX_ELEMENTS
+    is_small = is_small and not (form := host_form(kernel)).obstacle and form.elements < MAX_WORK
+    found = derivative(kernel, mask, asks_for_residuals and not is_small)
+    found.could_reuse = is_small
+    return found
 
 
 def _numbers(instruction: Instruction) -> slice:
@@ -63,10 +78,10 @@ class _Plan:
         """See `Plan`."""
         if any(graph.numbers[first] != graph.numbers[second] for first, second in self._same_numbers):
             return None
-        reusing = copy.copy(graph)
-        reusing.structure = self._structure
-        reusing.outputs = {self._slots[slot]: cell for slot, cell in graph.outputs.items()}
-        return Rewritten(reusing, lambda: None)
+        other = copy.copy(graph)
+        other.structure = self._structure
+        other.outputs = {self._slots[slot]: cell for slot, cell in graph.outputs.items()}
+        return Rewritten(other, lambda: None)
 
     def give_up(self, error: Exception) -> None:
         """See `Plan`."""
@@ -79,6 +94,12 @@ class _Plan:
 def _plan(graph: Graph) -> _Plan | None:
     code = list(instructions(graph.structure))
     return _Plan(code, pairs) if (pairs := _pairs(code)) else None
+
+
+def reusing(graph: Graph) -> Graph:
+    """The graph as this pass leaves it."""
+    rewritten = (plan := _plan(graph)) and plan.bind(graph)
+    return rewritten.graph if rewritten else graph
 
 
 PASS = Pass("residuals", plan=_plan)
