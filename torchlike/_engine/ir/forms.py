@@ -24,10 +24,21 @@ class Product(NamedTuple):
     axes: tuple[int, ...]
 
 
+class OrderedProduct(NamedTuple):
+    """A `Product` once its operands are taken in this `order`. They must keep their ranks."""
+
+    axes: tuple[int, ...]
+    order: tuple[int, ...]
+
+
 class RowWise(NamedTuple):
-    """Each row of the result, along its last axis, comes from that row of one `operand`. All rows share the others."""
+    """Each row of the result, along its last axis, comes from that row of one `operand`. All rows share the others.
+
+    It may also be a `product`.
+    """
 
     operand: int = 0
+    product: OrderedProduct | None = None
 
 
 class Normalizing(NamedTuple):
@@ -63,6 +74,23 @@ class Split(NamedTuple):
 
     axis: int
     again: Callable[..., Any]
+
+
+class Selecting(NamedTuple):
+    """It indexes the first `span` axes of its first operand. `pick(array, *others)` does so for another array."""
+
+    span: int
+    pick: Callable[..., Any]
+
+
+class Joining(NamedTuple):
+    """The operands end to end along an axis."""
+
+    axis: int
+
+
+class Drawing(NamedTuple):
+    """It draws random numbers, and other ones at each call."""
 
 
 class Barrier(NamedTuple):
@@ -101,4 +129,8 @@ Form = (
     | Nested
     | Pullback
     | OfWeight
+    | OrderedProduct
+    | Selecting
+    | Joining
+    | Drawing
 )

@@ -73,6 +73,10 @@ class Watched(export.SymbolicScope):
         """The answer to `size == other`. `proven` gives JAX's."""
         raise NotImplementedError
 
+    def are_ordered(self, size: Any, relation: str, other: Any, proven: Callable[[Any, Any], bool]) -> bool:
+        """The answer to a question such as `size < other`. `proven` gives JAX's, or raises."""
+        return proven(size, other)
+
 
 class Hinted(Watched):
     """A variable for each distinct one of some real sizes, which answer every question about the variables.
@@ -133,12 +137,20 @@ class Hinted(Watched):
                 self._tracer = None
                 if is_outermost:
                     del kind.__index__, kind.__float__
+                    while _refused:
+                        _refused.pop().__traceback__ = None
+
+
+# JAX keeps each of these in a variable of the frame that caught it. Until a collection, that cycle would keep the whole
+# stack alive, and with it tensors that would then be outputs of the program.
+_refused: list[TypeError] = []
 
 
 def _as_index(size: Any) -> int:
     # This is how JAX asks whether a size is symbolic.
     if type(size.scope) is not Hinted or is_aware(sys._getframe(1)):
-        raise TypeError("a symbolic size cannot be interpreted as an integer")
+        _refused.append(TypeError("a symbolic size cannot be interpreted as an integer"))
+        raise _refused[-1]
     return size.scope.pin(size)
 
 
@@ -169,7 +181,7 @@ def _size_type() -> Any:
         def compare(size: Any, other: Any) -> bool:
             if type(scope := size.scope) is Hinted and scope.can_compare(other):
                 return scope.decide(size, relation, other)
-            return own(size, other)
+            return scope.are_ordered(size, relation, other, own) if isinstance(scope, Watched) else own(size, other)
 
         return compare
 
