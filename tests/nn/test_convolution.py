@@ -9,7 +9,6 @@ from oracle import agree, both_raise, check_op, integers, normal
 
 from torchlike._engine.system.target import targeting
 from torchlike._ops.core.windows import Slide
-from torchlike._ops.core.xp import on_host
 from torchlike._ops.cpu import conv_lowering
 from torchlike._ops.nn import conv
 
@@ -28,7 +27,7 @@ each_lowering = pytest.mark.parametrize("lowering", LOWERINGS, ids=lambda loweri
 def forced(lowering):
     def choose(weight_shape, slides, groups):
         misfit = lowering is conv_lowering.product_by_rows and (len(slides) < 2 or slides[0].stride > 1)
-        return conv_lowering.matrix_product if on_host() or misfit else lowering
+        return conv_lowering.matrix_product if misfit else lowering
 
     with (
         mock.patch.object(conv_lowering, "choose", choose),

@@ -8,10 +8,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.export import is_symbolic_dim
 
+from ..._engine.interpret.windows import Walk
 from ..._engine.passes.padding.symbols import surely_equal
+from ..._engine.system.target import target
 from .shapes import Shape
 from .xp import on_host, xp
 
@@ -42,6 +45,11 @@ class Slide(NamedTuple):
         return (self.before + self.size + self.after - self.reach) // self.stride + 1
 
     @property
+    def walk(self) -> Walk:
+        """The same windows, as NumPy's code takes them."""
+        return Walk(self.steps, self.kernel, self.stride, self.dilation, self.before)
+
+    @property
     def tiles(self) -> bool:
         """Whether the windows lie end to end, so that a reshape separates them."""
         return self.reach == self.kernel and (self.stride == self.kernel or self.steps == 1)
@@ -53,7 +61,8 @@ class Slide(NamedTuple):
 
     def positions(self) -> np.ndarray:
         """The index that each tap of each window reads, as (steps, kernel). Padding is out of range."""
-        return np.arange(self.steps)[:, None] * self.stride + np.arange(self.kernel) * self.dilation - self.before
+        ns = namespace_for(*self)
+        return ns.arange(self.steps)[:, None] * self.stride + ns.arange(self.kernel) * self.dilation - self.before
 
     def inside(self) -> np.ndarray:
         """Which of `positions` are not padding."""
@@ -69,6 +78,16 @@ class Slide(NamedTuple):
         before, after = self.before - first * self.dilation, self.after - last * self.dilation
         shorter = self._replace(kernel=self.kernel - first - last, before=before, after=after)
         return shorter, slice(first, self.kernel - last)
+
+
+def in_numpy() -> bool:
+    """Whether the op is running on NumPy arrays, or being traced for the interpreter."""
+    return on_host() or target() == "host"
+
+
+def namespace_for(*sizes: Any) -> Any:
+    """What a table over these sizes is made with: NumPy, which makes it a constant, unless one is symbolic."""
+    return jnp if any(map(is_symbolic_dim, sizes)) else np
 
 
 def per_dim(caller: str, name: str, given: Any, rank: int) -> Shape:

@@ -14,6 +14,7 @@ import jax
 from jax.core import max_dim
 from jax.export import is_symbolic_dim
 
+from ..._engine.interpret import convolution
 from ..._engine.passes.padding.symbols import surely_equal
 from ..core.dtypes import Settings
 from ..core.shapes import Shape
@@ -64,8 +65,7 @@ def _times_columns(weight: Any, columns: Any, groups: int) -> Any:
     filters, depth, places = weight.shape[0], math.prod(weight.shape[1:]), columns.shape[2:]
     stack = (groups,) if groups > 1 else ()
     rows, columns = weight.reshape(*stack, filters // groups, depth), columns.reshape(*stack, depth, math.prod(places))
-    product = rows @ columns if on_host() else xp.matmul(rows, columns, precision=matmul_precision())
-    return product.reshape(filters, *places)
+    return xp.matmul(rows, columns, precision=matmul_precision()).reshape(filters, *places)
 
 
 def matrix_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
@@ -73,7 +73,7 @@ def matrix_product(x: Any, weight: Any, slides: Sequence[Slide], groups: int) ->
     weight, slides = _without_idle_taps(weight, slides)
     # With the batch last, slices copy whole rows, and the weight, by far the larger operand, needs no transpose.
     x = xp.moveaxis(x, 0, -1)
-    if on_host() or all(s.tiles for s in slides) or any(is_symbolic_dim(s.size) for s in slides):
+    if all(s.tiles for s in slides) or any(is_symbolic_dim(s.size) for s in slides):
         columns = settled_value(patches(x, 1, slides), 2, -1)
     else:
         channels, *sizes, batch = x.shape
@@ -185,8 +185,6 @@ def _suits_rows(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> bo
 
 def choose(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> Lowering:
     """The lowering that should be fastest on the target."""
-    if on_host():
-        return matrix_product
     if not on_cpu():
         return native
     if math.prod(s.trimmed()[0].kernel for s in slides) > MAX_TAPS and not all(s.tiles for s in slides):
@@ -210,6 +208,8 @@ def choose(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> Lowerin
 
 def convolve(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
     """The convolution of a batch, without bias."""
+    if on_host():
+        return convolution.convolve(x, weight, [s.walk for s in slides], groups)
     return choose(weight.shape, slides, groups)(x, weight, slides, groups)
 
 

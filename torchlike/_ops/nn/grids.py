@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,8 @@ import numpy as np
 from ..core import rules
 from ..core.define import Array, op
 from ..core.shapes import Shape, is_one_image
-from ..core.xp import matmul_precision, on_host, xp
+from ..core.windows import along, in_numpy, namespace_for, padded
+from ..core.xp import stop_gradient, xp
 from .interpolation import cubic
 
 _MODES = ("bilinear", "nearest", "bicubic")
@@ -29,28 +32,32 @@ def affine_grid(theta: Array, size: Shape, align_corners: bool) -> Array:
             f"Expected a batch of {rank}D affine matrices of shape Nx{rank}x{rank + 1} for size {size}. "
             f"Got {list(theta.shape)}."
         )
-    if min(size) <= 0:
+    if any(count <= 0 for count in size):
         raise ValueError(f"Expected non-zero, positive output size. Got {size}")
-    if len(theta) != size[0]:
-        raise RuntimeError(f"affine_grid: expected {size[0]} matrices for size {size}, but got {len(theta)}")
-    lines = [((2 * np.arange(n) + 1 - n) / max(n - align_corners, 1)).astype(theta.dtype) for n in size[2:]]
-    points = xp.stack([*xp.meshgrid(*lines, indexing="ij")[::-1], xp.ones(size[2:], theta.dtype)], -1)
-    return xp.einsum("...k,nck->n...c", points, theta, **({} if on_host() else {"precision": matmul_precision()}))
+    if theta.shape[0] != size[0]:
+        raise RuntimeError(f"affine_grid: expected {size[0]} matrices for size {size}, but got {theta.shape[0]}")
+    columns = theta.reshape(*theta.shape, *[1] * rank)
+    points = columns[:, :, rank]
+    for dim, count in enumerate(size[2:]):
+        ns = namespace_for(count)
+        line = ((2 * ns.arange(count) + (1 - count)) / ns.maximum(count - align_corners, 1)).astype(theta.dtype)
+        points = points + columns[:, :, rank - 1 - dim] * along(line, dim, rank)
+    return xp.stack([points[:, coordinate] for coordinate in range(rank)], -1)
 
 
-def _folded(at: Any, size: int, padding_mode: str, align_corners: bool) -> Any:
+def _folded(at: Any, size: Any, padding_mode: str, align_corners: bool) -> Any:
     """Coordinates in elements, brought back inside the map unless it is padded with zeros."""
     if padding_mode == "zeros":
         return at
-    if padding_mode == "reflection" and size > 1:
-        low, span = (0, size - 1) if align_corners else (-0.5, size)
+    if padding_mode == "reflection":
+        low, span = (0, xp.maximum(size - 1, 1)) if align_corners else (-0.5, size)
         phase = (at - low) % (2 * span)
         at = low + xp.where(phase < span, phase, 2 * span - phase)
     # Not `clip`: a point on the border itself gets no gradient.
     return xp.where(at > 0, xp.where(at < size - 1, at, size - 1), 0)
 
 
-def _samples(coordinate: Any, size: int, mode: str, padding_mode: str, align_corners: bool) -> list[tuple[Any, Any]]:
+def _samples(coordinate: Any, size: Any, mode: str, padding_mode: str, align_corners: bool) -> list[tuple[Any, Any]]:
     """The positions that each point reads along one dimension, with their weights."""
     at = (coordinate + 1) * ((size - 1) / 2) if align_corners else (coordinate + 1) * (size / 2) - 0.5
     if mode == "bicubic":
@@ -61,7 +68,13 @@ def _samples(coordinate: Any, size: int, mode: str, padding_mode: str, align_cor
     if mode == "nearest":
         return [(xp.round(at), xp.ones_like(at))]
     left = xp.floor(at)
-    return [(left, left + 1 - at), (left + 1, at - left)]
+    right = left + 1
+    return [(left, right - at), (right, at - left)]
+
+
+def _offsets(at: Any, size: Any, border: int, gap: Any) -> Any:
+    """How far whole coordinates lie into a flattened map. All that are outside it, or NaN, land on its border."""
+    return xp.fmin(xp.fmax(stop_gradient(at) + border, 0), size + (2 * border - 1)).astype(np.int64) * gap
 
 
 def _check_sampling(input: Any, grid: Any, mode: str, padding_mode: str) -> None:
@@ -71,7 +84,7 @@ def _check_sampling(input: Any, grid: Any, mode: str, padding_mode: str) -> None
     sizes = f"but got input with sizes {list(input.shape)} and grid with sizes {list(grid.shape)}"
     if input.ndim not in (4, 5) or grid.ndim != input.ndim or 0 in input.shape[2:]:
         raise RuntimeError(f"grid_sampler(): expected 4D or 5D input and grid with same number of dimensions, {sizes}")
-    if len(input) != len(grid):
+    if input.shape[0] != grid.shape[0]:
         raise RuntimeError(f"grid_sampler(): expected grid and input to have same batch size, {sizes}")
     if grid.shape[-1] != input.ndim - 2:
         raise RuntimeError(f"grid_sampler(): expected grid to have size {input.ndim - 2} in last dimension, {sizes}")
@@ -90,14 +103,25 @@ def _check_sampling(input: Any, grid: Any, mode: str, padding_mode: str) -> None
 def grid_sample(input: Array, grid: Array, mode: str, padding_mode: str, align_corners: bool) -> Array:
     """Maps (batch, channels, *sizes) read at points (batch, *places, coordinate), as (batch, channels, *places)."""
     _check_sampling(input, grid, mode, padding_mode)
-    sizes = input.shape[2:]
-    pixels = xp.moveaxis(input, 1, -1)
-    batch = np.arange(len(input)).reshape(-1, *[1] * len(sizes))
-    samples = [_samples(grid[..., -1 - dim], size, mode, padding_mode, align_corners) for dim, size in enumerate(sizes)]
-    total = 0
+    (batch, channels, *sizes), border = input.shape, int(padding_mode == "zeros")
+    maps = padded(input, 2, [(border, border)] * len(sizes))
+    area = math.prod(maps.shape[2:])
+    # NumPy's loops are long with the channels first, and XLA's gather moves whole pixels with them last.
+    first = in_numpy()
+    pixels = xp.moveaxis(maps, 1, 0 if first else -1).reshape(
+        (channels, batch * area) if first else (batch * area, channels)
+    )
+    samples = []
+    for dim, size in enumerate(sizes):
+        extent, gap = namespace_for(size).asarray(size).astype(grid.dtype), math.prod(maps.shape[dim + 3 :])
+        found = _samples(grid[..., -1 - dim], extent, mode, padding_mode, align_corners)
+        samples.append([(_offsets(at, extent, border, gap), weight) for at, weight in found])
+    starts = along(namespace_for(batch, area).arange(batch) * area, 0, grid.ndim - 1)
+    samples[0] = [(starts + offset, weight) for offset, weight in samples[0]]
+    total = None
     for corner in itertools.product(*samples):
-        positions, weights = zip(*corner, strict=True)
-        inside = xp.stack([(at >= 0) & (at < size) for at, size in zip(positions, sizes, strict=True)]).all(0)
-        seen = pixels[(batch, *[xp.where(inside, at, 0).astype(np.int32) for at in positions])]
-        total = total + xp.where(inside[..., None], seen, 0) * xp.expand_dims(math.prod(weights), -1)
-    return xp.moveaxis(total, -1, 1)
+        offsets, weights = zip(*corner, strict=True)
+        seen = xp.take(pixels, functools.reduce(operator.add, offsets), int(first), mode="clip")
+        term = seen * xp.expand_dims(functools.reduce(operator.mul, weights), 0 if first else -1)
+        total = term if total is None else total + term
+    return xp.moveaxis(total, 0 if first else -1, 1)

@@ -1,21 +1,23 @@
-"""Resizing maps. Each mode is a table per dimension, worked out in NumPy at the precision that PyTorch uses."""
+"""Resizing maps. Each mode is a table per dimension, worked out at the precision that PyTorch uses."""
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from jax.core import max_dim
 from jax.export import is_symbolic_dim
 
 from ..._engine.passes.padding.symbols import surely_equal
 from ..core.define import Array, op
 from ..core.shapes import Shape, is_one_image
+from ..core.windows import in_numpy, namespace_for
 from ..core.xp import xp
-from .resampling import gathered, repeated, resampled, spans
-
-Table = tuple[np.ndarray, np.ndarray]
+from .resampling import repeated, resampled, spans
 
 
 def cubic(distance: Any, sharpness: float = -0.75) -> Any:
@@ -25,28 +27,82 @@ def cubic(distance: Any, sharpness: float = -0.75) -> Any:
     return (distance <= 1) * near + (distance > 1) * far
 
 
-# The radius of each antialiasing filter, and its weight at a distance within that.
-_FILTERS: dict[str, tuple[int, Callable[[np.ndarray], np.ndarray]]] = {
-    "bilinear": (1, lambda distance: 1 - distance),
-    "bicubic": (2, lambda distance: cubic(distance, -0.5)),
-    "lanczos": (3, lambda distance: np.sinc(distance) * np.sinc(distance / 3)),
+# The radius of each antialiasing filter, and its weight at a distance within that, given the namespace.
+_FILTERS: dict[str, tuple[int, Callable[[Any, Any], Any]]] = {
+    "bilinear": (1, lambda ns, distance: 1 - distance),
+    "bicubic": (2, lambda ns, distance: cubic(distance, -0.5)),
+    "lanczos": (3, lambda ns, distance: ns.sinc(distance) * ns.sinc(distance / 3)),
 }
 
 
-def _step(size: int, count: int, scale: float | None, align_corners: bool, real: Any) -> Any:
-    """The distance between two outputs, measured in inputs."""
-    if align_corners:
-        return real(size - 1) / real(count - 1) if count > 1 else real(0)
-    return real(1 / scale) if scale else real(size) / real(count)
+@dataclass(frozen=True)
+class _Resizing:
+    """The table of one dimension, as a function of its sizes before and after. They may be symbolic."""
+
+    mode: str
+    scale: float | None
+    align_corners: bool
+    antialias: bool
+    real: type
+    fixed_point: bool
+
+    def __call__(self, size: Any, count: Any) -> tuple[Any, Any]:
+        ns = namespace_for(size, count)
+        outputs, step = ns.arange(count, dtype=np.float64), self._step(ns, size, count)
+        if self.mode.startswith("nearest"):
+            sources = ((outputs + 0.5 * (self.mode == "nearest-exact")) * step).astype(np.float32)
+            return ns.minimum(sources.astype(np.int64), size - 1)[:, None], None
+        if self.antialias:
+            table = self._filtered(ns, size, count, outputs, step)
+        else:
+            table = self._neighbours(ns, size, outputs, step)
+        return _in_fixed_point(size, *table) if self.fixed_point else table
+
+    def _step(self, ns: Any, size: Any, count: Any) -> Any:
+        """The distance between two outputs, measured in inputs."""
+        if self.scale and not self.align_corners:
+            return self.real(1 / self.scale)
+        size, count = (ns.asarray(x - self.align_corners).astype(np.float64) for x in (size, count))
+        return (ns.minimum(count, 1) * size / ns.maximum(count, 1)).astype(self.real)
+
+    def _neighbours(self, ns: Any, size: Any, outputs: Any, step: Any) -> tuple[Any, Any]:
+        """The two or four inputs around each output."""
+        is_cubic = self.mode == "bicubic"
+        sources = (outputs * step if self.align_corners else (outputs + 0.5) * step - 0.5).astype(self.real)
+        if not is_cubic:
+            sources = ns.maximum(sources, 0)
+        left = ns.minimum(ns.floor(sources).astype(np.int64), size - 1)
+        offsets = np.arange(-1, 3) if is_cubic else np.arange(2)
+        distances = abs(ns.minimum(sources.astype(np.float64) - left, 1)[:, None] - offsets)
+        positions = ns.minimum(ns.maximum(left[:, None] + offsets, 0), size - 1)
+        return positions, cubic(distances) if is_cubic else 1 - distances
+
+    def _filtered(self, ns: Any, size: Any, count: Any, outputs: Any, step: Any) -> tuple[Any, Any]:
+        """The inputs under a filter that widens as the map shrinks."""
+        radius, weigh = _FILTERS[self.mode]
+        stretch, centres = ns.maximum(step, 1), ((outputs + 0.5) * step).astype(self.real)
+        starts = ns.maximum((centres - radius * stretch + 0.5).astype(np.int64), 0)
+        ends = ns.minimum((centres + radius * stretch + 0.5).astype(np.int64), size)
+        widest = (size - self.align_corners) // max_dim(count - self.align_corners, 1) + 1
+        if self.scale and not self.align_corners:
+            widest = math.ceil(1 / self.scale)
+        positions, real = spans(starts, ends, 2 * radius * widest + 1)
+        distances = abs(positions + 0.5 - centres[:, None]) / stretch
+        weights = ns.where(real & (distances < radius), weigh(ns, distances), 0)
+        totals = weights.sum(1, keepdims=True)
+        return positions, weights / ns.where(totals == 0, 1, totals)
 
 
-def _nearest(size: int, count: int, scale: float | None, exact: bool, real: Any, small_image: bool) -> np.ndarray:
-    """The input that each output copies."""
-    if small_image:
-        # PyTorch has another kernel for these, which disregards a scale that keeps or doubles the size.
-        real, scale = np.float32, scale if exact or count not in (size, 2 * size) else None
-    sources = ((np.arange(count) + 0.5 * exact) * _step(size, count, scale, False, real)).astype(np.float32)
-    return np.minimum(sources.astype(np.int64), size - 1)
+def _in_fixed_point(size: int, positions: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """PyTorch resizes uint8 with weights of 16 bits. Sums of their products are exact in float64."""
+    # Taps that were clamped to one position at the border are rounded as one.
+    count, taps = positions.shape
+    places = positions + (np.arange(count) * taps - positions[:, 0])[:, None]
+    merged = np.bincount(places.ravel(), weights.ravel(), positions.size).reshape(count, taps)
+    largest = merged.max()
+    unit = 2.0 ** next((bits for bits in range(22) if int(0.5 + largest * 2 ** (bits + 1)) >= 2**15), 22)
+    positions = np.minimum(positions[:, :1] + np.arange(taps), size - 1)
+    return positions, np.trunc(merged * unit + np.copysign(0.5, merged)) / unit
 
 
 def _exact_factor(size: int, count: int, scale: float | None) -> int | None:
@@ -56,41 +112,15 @@ def _exact_factor(size: int, count: int, scale: float | None) -> int | None:
     return next((by for by in fits if scale in (None, by)), None)
 
 
-def _neighbours(size: int, count: int, step: Any, align_corners: bool, is_cubic: bool) -> Table:
-    """The two or four inputs around each output."""
-    outputs = np.arange(count, dtype=np.float64)
-    sources = (outputs * step if align_corners else (outputs + 0.5) * step - 0.5).astype(step.dtype)
-    if not is_cubic:
-        sources = np.maximum(sources, 0)
-    left = np.minimum(np.floor(sources), size - 1)
-    offsets = np.arange(-1, 3) if is_cubic else np.arange(2)
-    distances = np.abs(np.clip(sources - left, 0, 1)[:, None] - offsets)
-    positions = np.clip(left.astype(np.int64)[:, None] + offsets, 0, size - 1)
-    return positions, cubic(distances) if is_cubic else 1 - distances
-
-
-def _filtered(size: int, count: int, step: Any, mode: str) -> Table:
-    """The inputs under a filter that widens as the map shrinks."""
-    radius, weigh = _FILTERS[mode]
-    stretch = max(float(step), 1.0)
-    centres = ((np.arange(count) + 0.5) * step).astype(step.dtype)
-    starts = np.maximum((centres - radius * stretch + 0.5).astype(np.int64), 0)
-    positions, real = spans(starts, np.minimum((centres + radius * stretch + 0.5).astype(np.int64), size))
-    distances = np.abs(positions + 0.5 - centres[:, None]) / stretch
-    weights = np.where(real & (distances < radius), weigh(distances), 0)
-    totals = weights.sum(1, keepdims=True)
-    return positions, weights / np.where(totals == 0, 1, totals)
-
-
-def _resampled_bytes(x: Any, dim: int, positions: np.ndarray, weights: np.ndarray) -> Any:
-    """PyTorch resizes uint8 in fixed point, with weights of 16 bits, and rounds after each dimension."""
-    # Taps that were clamped to one position at the border are rounded as one.
-    merged = np.zeros_like(weights)
-    np.add.at(merged, (np.arange(len(positions))[:, None], positions - positions[:, :1]), weights)
-    positions = np.minimum(positions[:, :1] + np.arange(positions.shape[1]), x.shape[dim] - 1)
-    bits = next((bits for bits in range(22) if int(0.5 + merged.max() * 2 ** (bits + 1)) >= 2**15), 22)
-    total = resampled(x.astype(np.int32), dim, positions, np.trunc(merged * 2**bits + np.copysign(0.5, merged)))
-    return xp.clip((total + 2 ** (bits - 1)) >> bits, 0, 255).astype(np.uint8)
+def _nearest(input: Any, dim: int, sizes: Shape, scale: float | None, mode: str) -> Any:
+    size, count, real = input.shape[dim], sizes[dim - 2], np.float64 if input.dtype == np.float64 else np.float32
+    if not in_numpy() and (factor := _exact_factor(size, count, scale)):
+        return repeated(input, dim, factor)
+    disregarded = mode == "nearest" and scale not in (None, 1, 2) and count in (size, 2 * size)
+    if len(sizes) == 2 and (disregarded or real is np.float64) and sum(sizes) <= 128:
+        # PyTorch has another kernel for small images, which disregards a scale that keeps or doubles the size.
+        real, scale = np.float32, None if disregarded else scale
+    return resampled(input, dim, count, _Resizing(mode, scale, False, False, real, False))
 
 
 @op(
@@ -111,22 +141,16 @@ def interpolate(input: Array, sizes: Shape, scales: Any, mode: str, align_corner
     is_nearest, is_bytes = mode.startswith("nearest"), input.dtype == np.uint8
     if input.dtype.kind != "f" and not (is_bytes and (is_nearest or mode in _FILTERS)):
         raise NotImplementedError(f'"upsample_{mode}{len(sizes)}d" not implemented for {input.dtype}')
-    real = np.float64 if input.dtype == np.float64 or (is_bytes and not is_nearest) else np.float32
-    resample = _resampled_bytes if is_bytes else resampled
+    real = np.float64 if input.dtype == np.float64 or is_bytes else np.float32
     # Float bicubic alone still applies a scale that leaves the size as it is.
     always = mode == "bicubic" and not antialias and not is_bytes
     for dim, size, count, scale in reversed(list(zip(itertools.count(2), input.shape[2:], sizes, scales))):
-        if is_nearest and (factor := _exact_factor(size, count, scale)):
-            input = repeated(input, dim, factor)
-            continue
-        step = _step(size, count, scale, align_corners, real)
         if is_nearest:
-            small_image = len(sizes) == 2 and sum(sizes) <= 128
-            input = gathered(input, dim, _nearest(size, count, scale, mode == "nearest-exact", real, small_image))
-        elif size == count and not always:
-            continue
-        elif antialias:
-            input = resample(input, dim, *_filtered(size, count, step, mode))
-        else:
-            input = resample(input, dim, *_neighbours(size, count, step, align_corners, mode == "bicubic"))
+            input = _nearest(input, dim, sizes, scale, mode)
+        elif always or size != count:
+            table = _Resizing(mode, scale, bool(align_corners), antialias, real, is_bytes)
+            input = resampled(input.astype(real) if is_bytes else input, dim, count, table)
+            if is_bytes:
+                # It is rounded after each dimension.
+                input = xp.clip(input + 0.5, 0, 255).astype(np.uint8)
     return input

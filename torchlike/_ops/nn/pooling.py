@@ -10,14 +10,17 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.core import min_dim
 
+from ..._engine.interpret.windows import reduced
+from ..._engine.passes.padding.symbols import surely_equal
 from ..core import rules
 from ..core.define import Array, Check, Condition, Precision, Raw, op
-from ..core.shapes import Shape
-from ..core.windows import Ints, Slide, along, crossed, patches, per_dim, taps
+from ..core.shapes import Shape, is_one_image
+from ..core.windows import Ints, Slide, along, crossed, in_numpy, namespace_for, patches, per_dim, taps
 from ..core.xp import on_host, xp
 from ..indexing.by_tensors import overwritten
-from .resampling import gathered, spans
+from .resampling import gathered, resampled, spans
 
 # Longer windows are reduced as a block, since each tap is a slice to trace and compile.
 _MAX_UNROLLED_TAPS = 16
@@ -50,9 +53,8 @@ def _slide(size: int, kernel: int, stride: int, dilation: int, padding: int, cei
             f"kernel_size={kernel} and dilation={dilation}"
         )
     slide = Slide(size, kernel, stride, dilation, padding, padding)
-    longer = slide._replace(after=padding + stride - 1)
     # Rounding up adds a window only if it starts before the padding at the end.
-    return longer if ceil_mode and (longer.steps - 1) * stride < size + padding else slide
+    return slide._replace(after=min_dim(padding + stride, slide.reach) - 1) if ceil_mode else slide
 
 
 def _slides(
@@ -72,10 +74,25 @@ def _slides(
     return dict(enumerate(slides, input.ndim - rank))
 
 
-def _block_max(x: Any, dim: int, positions: np.ndarray) -> tuple[Any, Any]:
+def _lowest(dtype: np.dtype) -> Any:
+    return np.iinfo(dtype).min if dtype.kind in "iu" else -np.inf
+
+
+def _reduce_window(x: Any, slides: dict[int, Slide], maximum: bool) -> Any:
+    """The maximum or the sum of each window, in one call."""
+    if on_host():
+        return reduced(np.maximum if maximum else np.add, x, [slide.walk for slide in slides.values()])
+    every = [slides.get(dim, Slide(size, 1, 1, 1, 0, 0)) for dim, size in enumerate(x.shape)]
+    _, kernel, strides, _, befores, afters = zip(*every, strict=True)
+    start, combine = (_lowest(x.dtype), jax.lax.max) if maximum else (0, jax.lax.add)
+    widths = list(zip(befores, afters, strict=True))
+    return jax.lax.reduce_window(x, np.array(start, x.dtype), combine, kernel, strides, widths)
+
+
+def _block_max(x: Any, dim: int, positions: Any) -> tuple[Any, Any]:
     """The maximum over each row of a table of positions."""
     best, tap = (found.squeeze(dim + 1) for found in _whole_max(gathered(x, dim, positions), dim + 1))
-    return best, xp.asarray(positions)[along(np.arange(len(positions)), dim, x.ndim), tap]
+    return best, xp.asarray(positions)[along(xp.arange(positions.shape[0]), dim, x.ndim), tap]
 
 
 def _whole_max(x: Any, dim: int) -> tuple[Any, Any]:
@@ -95,10 +112,7 @@ def _sliding_max(x: Any, dim: int, slide: Slide) -> tuple[Any, Any]:
         positions, inside = slide.positions(), slide.inside()
         low = positions[:, :1] + inside.argmax(1)[:, None] * slide.dilation
         return _block_max(x, dim, positions.clip(low, low + (inside.sum(1, keepdims=True) - 1) * slide.dilation))
-    lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
-    cut = functools.partial(taps, first=dim, slides=[slide], fill=lowest)
-    # A pad would keep a zero for backward, at some sizes only. A padded program needs the same residuals at all.
-    best, *others = cut(x) if on_host() else jax.checkpoint(cut, prevent_cse=False)(x)
+    best, *others = taps(x, dim, [slide], _lowest(x.dtype))
     offset = xp.zeros(best.shape, np.int64)
     starts = along(xp.arange(slide.steps, dtype=np.int64) * slide.stride - slide.before, dim, x.ndim)
     for tap, seen in enumerate(others, 1):
@@ -128,7 +142,7 @@ def _float_in_3d(given: dict[str, Any]) -> Precision | None:
 @op(
     expose="none",
     heavy=True,
-    residuals=True,
+    light_for=is_one_image,
     grad_name="MaxPool2DWithIndicesBackward0",
     sizes=("kernel_size", "stride"),
     order="channels",
@@ -146,6 +160,10 @@ def max_pool(
 ) -> Array:
     """The maximum of each window, and on request its index in the flattened map."""
     slides = _slides(f"max_pool{rank}d", input, kernel_size, stride, padding, dilation, ceil_mode, rank)
+    plain = in_numpy() and not return_indices and not all(s.spans_all for s in slides.values())
+    # JAX has no gradient for dilated windows.
+    if plain and (on_host() or all(s.dilation == 1 for s in slides.values())):
+        return _reduce_window(input, slides, maximum=True)
     return _maxima(input, {dim: functools.partial(_sliding_max, slide=s) for dim, s in slides.items()}, return_indices)
 
 
@@ -154,16 +172,21 @@ def _sliding_sum(x: Any, dim: int, slide: Slide) -> Any:
         return x.sum(dim, keepdims=True)
     if slide.kernel <= _MAX_UNROLLED_TAPS:
         return functools.reduce(operator.add, taps(x, dim, [slide]))
-    if slide.tiles or on_host():
-        return patches(x, dim, [slide]).sum(dim)
-    window, strides, widths = [1] * x.ndim, [1] * x.ndim, [(0, 0)] * x.ndim
-    window[dim], strides[dim], widths[dim] = slide.kernel, slide.stride, (slide.before, slide.after)
-    return jax.lax.reduce_window(x, np.zeros((), x.dtype), jax.lax.add, window, strides, widths)
+    return patches(x, dim, [slide]).sum(dim) if slide.tiles else _reduce_window(x, {dim: slide}, maximum=False)
+
+
+def _window_sums(x: Any, slides: dict[int, Slide]) -> Any:
+    if in_numpy() and not all(s.spans_all for s in slides.values()):
+        return _reduce_window(x, slides, maximum=False)
+    for dim, slide in slides.items():
+        x = _sliding_sum(x, dim, slide)
+    return x
 
 
 @op(
     expose="none",
     heavy=True,
+    light_for=is_one_image,
     grad_name="AvgPool2DBackward0",
     sizes=("kernel_size", "stride"),
     order="channels",
@@ -185,15 +208,15 @@ def avg_pool(
         raise RuntimeError("divisor must be not zero")
     if input.dtype.kind != "f" and input.dtype != np.int64:
         raise NotImplementedError(f'"{name}" not implemented for {input.dtype}')
-    total, divisor = input, np.ones((), input.dtype)
-    for dim, slide in _slides(name, input, kernel_size, stride, padding, 1, ceil_mode, rank).items():
-        total = _sliding_sum(total, dim, slide)
+    slides = _slides(name, input, kernel_size, stride, padding, 1, ceil_mode, rank)
+    total, divisor = _window_sums(input, slides), np.ones((), input.dtype)
+    for dim, slide in slides.items():
         if slide.after == slide.before and (count_include_pad or not slide.before):
             divisor = divisor * xp.asarray(slide.kernel, input.dtype)
             continue
         # The overhang that `ceil_mode` adds never counts.
         counts = (slide.positions() < slide.size + slide.before if count_include_pad else slide.inside()).sum(1)
-        divisor = divisor * along(counts[:1] if counts.min() == counts.max() else counts, dim, input.ndim)
+        divisor = divisor * along(counts, dim, input.ndim)
     divisor = xp.asarray(divisor_override or divisor, input.dtype)
     return total / divisor if input.dtype.kind == "f" else (total - xp.fmod(total, divisor)) // divisor
 
@@ -219,24 +242,38 @@ def lp_pool(input: Array, norm_type: float, kernel_size: Ints, stride: Any, ceil
     return xp.where(total == 0, 0, xp.where(total == 0, 1, total) ** (1 / norm_type))
 
 
-def _bins(name: str, input: Any, output_size: Any, rank: int) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-    """The `spans` of adaptive pooling for each spatial dimension. A size of None keeps the dimension."""
+def _bins(size: Any, count: Any) -> tuple[Any, Any]:
+    """The `spans` of adaptive pooling."""
+    edges, parts = namespace_for(size, count).arange(count + 1) * size, 1 if surely_equal(count, 0) else count
+    return spans(edges[:-1] // parts, (edges[1:] + (parts - 1)) // parts, size // parts + 2)
+
+
+def _averages(size: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The table of adaptive average pooling."""
+    positions, real = _bins(size, count)
+    lengths = real.sum(1, keepdims=True)
+    # The last element shares its weight with the filler, since a weight of zero would make NaN of an infinity.
+    return positions, 1 / (lengths * np.where(positions == positions[:, -1:], real.shape[1] - lengths + 1, 1))
+
+
+def _bin_counts(name: str, input: Any, output_size: Any, rank: int) -> dict[int, int]:
+    """The number of bins for each spatial dimension. A size of None keeps the dimension."""
     _check_input(name, input, rank)
     given = output_size if isinstance(output_size, tuple) else (output_size,) * rank
     if len(given) != rank:
         raise RuntimeError(f"{name}: output_size must be {rank} sizes or a single int, but got {list(given)}")
     sizes = input.shape[-rank:]
     counts = per_dim(name, "output_size", [a if b is None else b for a, b in zip(sizes, given, strict=True)], rank)
-    if min(counts) < 0:
+    if any(count < 0 for count in counts):
         raise RuntimeError(f"{name}: elements of output_size must be greater than or equal to 0, but got {counts}")
-    edges = [(np.arange(count + 1) * size, max(count, 1)) for size, count in zip(sizes, counts, strict=True)]
-    return dict(enumerate([spans(at[:-1] // count, -(-at[1:] // count)) for at, count in edges], input.ndim - rank))
+    return dict(enumerate(counts, input.ndim - rank))
 
 
 @op(
     dtype=rules.same_float,
     expose="none",
     heavy=True,
+    light_for=is_one_image,
     grad_name="AdaptiveAvgPool2DBackward0",
     sizes=("output_size",),
     order="channels",
@@ -248,9 +285,13 @@ def adaptive_avg_pool(input: Array, output_size: Any, rank: int) -> Array:
         if rank == 1:
             _check_input("adaptive_avg_pool1d", input, rank)
         return input.mean(tuple(range(-rank, 0)), keepdims=True)
-    for dim, (positions, real) in _bins(f"adaptive_avg_pool{rank}d", input, output_size, rank).items():
+    for dim, count in _bin_counts(f"adaptive_avg_pool{rank}d", input, output_size, rank).items():
+        if in_numpy():
+            input = resampled(input, dim, count, _averages)
+            continue
+        positions, real = _bins(input.shape[dim], count)
         blocks = gathered(input, dim, positions)
-        if not real.all():
+        if not isinstance(real, np.ndarray) or not real.all():
             blocks = xp.where(real.reshape(real.shape + (1,) * (input.ndim - dim - 1)), blocks, 0)
         input = blocks.sum(dim + 1) / along(real.sum(1).astype(input.dtype), dim, input.ndim)
     return input
@@ -260,7 +301,7 @@ def adaptive_avg_pool(input: Array, output_size: Any, rank: int) -> Array:
     dtype=rules.same_float,
     expose="none",
     heavy=True,
-    residuals=True,
+    light_for=is_one_image,
     grad_name="AdaptiveMaxPool2DBackward0",
     sizes=("output_size",),
     order="channels",
@@ -271,8 +312,10 @@ def adaptive_max_pool(input: Array, output_size: Any, return_indices: bool, rank
     if output_size in (1, (1,) * rank):
         _check_input(f"adaptive_max_pool{rank}d", input, rank)
         return _maxima(input, dict.fromkeys(range(input.ndim - rank, input.ndim), _whole_max), return_indices)
-    bins = _bins(f"adaptive_max_pool{rank}d", input, output_size, rank)
-    reducers: dict[int, Reducer] = {dim: functools.partial(_block_max, positions=at) for dim, (at, _) in bins.items()}
+    counts = _bin_counts(f"adaptive_max_pool{rank}d", input, output_size, rank)
+    reducers: dict[int, Reducer] = {
+        dim: functools.partial(_block_max, positions=_bins(input.shape[dim], count)[0]) for dim, count in counts.items()
+    }
     return _maxima(input, reducers, return_indices)
 
 
@@ -302,6 +345,6 @@ def max_unpool(input: Array, indices: Raw, output_size: Shape) -> Array:
             f"but got indices tensor with shape: {list(indices.shape)}"
         )
     maps, count = math.prod(input.shape[:-rank]), math.prod(input.shape[-rank:])
-    places = (np.arange(maps)[:, None], indices.reshape(maps, count))
+    places = (xp.arange(maps)[:, None], indices.reshape(maps, count))
     result = overwritten(xp.zeros((maps, math.prod(output_size)), input.dtype), places, input.reshape(maps, count))
     return result.reshape(*input.shape[:-rank], *output_size)
