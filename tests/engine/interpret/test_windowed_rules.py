@@ -99,7 +99,7 @@ def test_random_convolutions(seed):
     draw = random.Random(seed)
     # Small operands then take the paths of large ones.
     limits = {"_CALL_COST": 0, "SMALL_MAP": 100 * (seed % 2), "MAX_PIECE_ELEMENTS": 300 if seed < 2 else 1 << 23}
-    with mock.patch.multiple(convolution, **limits):
+    with mock.patch.multiple(convolution, _shifted_dims=convolution._shifted_dims.__wrapped__, **limits):
         assert check([random_convolution(draw) for _ in range(10)]) == set(convolution.RULES)
 
 

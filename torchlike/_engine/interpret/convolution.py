@@ -6,6 +6,7 @@ result is (batch, groups, filters, *steps).
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -26,23 +27,29 @@ SMALL_MAP = 100
 _SUM_COST, _CALL_COST = 1.5, 10_000
 
 
-def _columns(image: np.ndarray, walks: Sequence[Walk]) -> np.ndarray:
-    """Every window as a column: (batch, groups, channels * taps, places)."""
-    source = np.ascontiguousarray(extended(image, walks, 0))
-    gaps, item = source.strides[3:], source.itemsize
-    shape = [*source.shape[:3], *[walk.kernel for walk in walks]]
-    strides = [*source.strides[:3], *[gap * walk.dilation for gap, walk in zip(gaps, walks, strict=True)]]
+@functools.lru_cache(256)
+def _layout(sizes: tuple[int, ...], walks: tuple[Walk, ...], dtype: np.dtype) -> tuple[Any, ...]:
+    """The shape, dtype and strides that show the windows of a padded image, and the shape of its columns."""
+    item = dtype.itemsize
+    leading = [item * math.prod(sizes[dim + 1 :]) for dim in range(len(sizes))]
+    gaps = leading[3:]
+    shape = [*sizes[:3], *[walk.kernel for walk in walks]]
+    strides = [*leading[:3], *[gap * walk.dilation for gap, walk in zip(gaps, walks, strict=True)]]
     merged = (*shape[:2], math.prod(shape[2:]), math.prod([walk.steps for walk in walks]))
-    if all(walk.kernel == walk.stride == 1 for walk in walks):
-        return source.reshape(merged)
     shape += [walk.steps for walk in walks]
     strides += [gap * walk.stride for gap, walk in zip(gaps, walks, strict=True)]
     # NumPy starts a loop for each row that it copies. A row that passes for one wide element needs none.
     while len(shape) > 1 and (strides[-1] == item or shape[-1] == 1):
         item *= shape.pop()
         strides.pop()
-    kind = source.dtype if item == source.itemsize else np.dtype((np.void, item))
-    return np.ndarray(shape, kind, source, 0, strides).copy().view(source.dtype).reshape(merged)
+    return shape, dtype if item == dtype.itemsize else np.dtype((np.void, item)), strides, merged
+
+
+def _columns(image: np.ndarray, walks: Sequence[Walk]) -> np.ndarray:
+    """Every window as a column: (batch, groups, channels * taps, places)."""
+    source = np.ascontiguousarray(extended(image, walks, 0))
+    shape, kind, strides, merged = _layout(source.shape, tuple(walks), source.dtype)
+    return np.ascontiguousarray(np.ndarray(shape, kind, source, 0, strides)).view(source.dtype).reshape(merged)
 
 
 def _pieces(
@@ -73,7 +80,8 @@ def _batch_last(array: np.ndarray) -> np.ndarray:
     return array.transpose(*range(1, array.ndim), 0)[None]
 
 
-def _shifted_dims(weight_shape: Sequence[int], walks: Sequence[Walk], maps: int) -> tuple[int, int]:
+@functools.lru_cache(256)
+def _shifted_dims(weight_shape: tuple[int, ...], walks: tuple[Walk, ...], maps: int) -> tuple[int, int]:
     """How many leading dimensions have taps that are cheaper as filters of their own, and the elements for a place.
 
     The taps of the others are copied into columns. So a 3x3 kernel copies its input 9 times, 3 times or not at all.
@@ -102,11 +110,14 @@ def _shifted_sum(products: np.ndarray, shifted: Sequence[Walk], sizes: Sequence[
         offsets = [offset + tap * gap for offset in offsets for tap in range(walk.kernel)]
     # On flattened maps each sum is one long loop. The places where a shift wraps around are cropped.
     flat = products.reshape(*products.shape[:3], -1)
-    length = flat.shape[3] - offsets[-1]
-    total = flat[:, :, 0, :length]
-    for tap, offset in enumerate(offsets[1:], 1):
-        total += flat[:, :, tap, offset : offset + length]
-    maps = products[:, :, 0].reshape(*products.shape[:2], -1, *sizes)
+    total = flat[:, :, 0]
+    if len(offsets) > 1:
+        length, total = flat.shape[3] - offsets[-1], np.empty_like(total)
+        first, second, *others = [flat[:, :, tap, offset : offset + length] for tap, offset in enumerate(offsets)]
+        inner = np.add(first, second, out=total[..., :length])
+        for other in others:
+            inner += other
+    maps = total.reshape(*products.shape[:2], -1, *sizes)
     return maps[(*[slice(None)] * 3, *[slice(walk.steps) for walk in shifted])]
 
 
@@ -116,7 +127,7 @@ def _filter(image: np.ndarray, weight: np.ndarray, walks: Sequence[Walk], result
         walks = [*walks, Walk(len(image))]
         image, weight, result = _batch_last(image), weight[..., None], _batch_last(result)
     groups, filters = weight.shape[:2]
-    count, depth = _shifted_dims(weight.shape, walks, len(image) * groups)
+    count, depth = _shifted_dims(weight.shape, tuple(walks), len(image) * groups)
     shifts = math.prod(weight.shape[3 : 3 + count])
     rows = weight.transpose(0, *range(3, 3 + count), 1, 2, *range(3 + count, weight.ndim))
     rows = np.ascontiguousarray(rows).reshape(groups, shifts * filters, -1)
@@ -167,18 +178,25 @@ def _phases(walk: Walk, size: int, spacing: int) -> list[tuple[slice, slice, Wal
     return found
 
 
+@functools.lru_cache(256)
+def _dense_parts(
+    walks: tuple[Walk, ...], sizes: tuple[int, ...], spacings: tuple[int, ...]
+) -> tuple[list[tuple[Any, Any, tuple[Walk, ...]]], bool]:
+    """All dimensions' `_phases`, with indices into the result and the weight, and whether they fill the result."""
+    parts = [tuple(zip(*phase, strict=True)) for phase in itertools.product(*map(_phases, walks, sizes, spacings))]
+    covered = sum(math.prod([walk.steps for walk in dense]) for *_, dense in parts)
+    indexed = [((..., *steps), (..., *taps), dense) for steps, taps, dense in parts]
+    return indexed, covered == math.prod([walk.steps for walk in walks])
+
+
 def _convolved(
     image: np.ndarray, weight: np.ndarray, walks: Sequence[Walk], spacings: Sequence[int], write: Callable[..., None]
 ) -> np.ndarray:
-    phases = list(map(_phases, walks, image.shape[3:], spacings))
-    covered = all(
-        sum([part.steps for *_, part in some]) == walk.steps for some, walk in zip(phases, walks, strict=True)
-    )
+    parts, covered = _dense_parts(tuple(walks), image.shape[3:], tuple(spacings))
     shape = (len(image), *weight.shape[:2], *[walk.steps for walk in walks])
     result = (np.empty if covered else np.zeros)(shape, image.dtype)
-    for phase in itertools.product(*phases):
-        steps, taps, parts = zip(*phase, strict=True)
-        write(image, weight[(..., *taps)], parts, result[(..., *steps)])
+    for steps, taps, dense in parts:
+        write(image, weight[taps], dense, result[steps])
     return result
 
 
@@ -194,7 +212,7 @@ def _weight_gradient(
         result = _convolved(weight.swapaxes(0, 1), image.swapaxes(0, 1), back, [1] * len(walks), _correlate)
         # Padding is on the other operand now, where it would carry a NaN to windows that do not hold it.
         if np.isfinite(result).all():
-            return np.flip(result.swapaxes(0, 2), range(3, result.ndim))
+            return np.flip(result.swapaxes(0, 2), tuple(range(3, result.ndim)))
     return _convolved(image, weight, walks, spacings, _correlate)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -41,26 +42,25 @@ def working_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32) if dtype.kind in "fV" and dtype.itemsize < 4 else dtype
 
 
-def _overlap(sizes: Sequence[int], walks: Sequence[Walk]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    """Where an array meets the spans over its last dimensions, as an index into it and an index into them."""
-    mine: list[Any] = [...]
-    theirs: list[Any] = [...]
-    for size, walk in zip(sizes, walks, strict=True):
+@functools.lru_cache(256)
+def _overlap(shape: tuple[int, ...], walks: tuple[Walk, ...]) -> tuple[Any, Any, tuple[int, ...]]:
+    """Where an array meets the spans over its last dimensions, as an index into it and one into them; their shape."""
+    first, mine, theirs = len(shape) - len(walks), [], []
+    for size, walk in zip(shape[first:], walks, strict=True):
         low = max(-walk.before, 0)
         high = max(min(size, walk.span - walk.before), low)
         mine.append(slice(low, high))
         theirs.append(slice(low + walk.before, high + walk.before))
-    return tuple(mine), tuple(theirs)
+    return (..., *mine), (..., *theirs), (*shape[:first], *[walk.span for walk in walks])
 
 
 def extended(x: np.ndarray, walks: Sequence[Walk], fill: Any) -> np.ndarray:
     """`x` with its last dimensions padded or cropped to the spans of the walks."""
-    first = x.ndim - len(walks)
-    mine, theirs = _overlap(x.shape[first:], walks)
-    shape, seen = (*x.shape[:first], *[walk.span for walk in walks]), x[mine]
-    if seen.shape == shape:
+    mine, theirs, shape = _overlap(x.shape, tuple(walks))
+    if (seen := x[mine]).shape == shape:
         return seen
-    result = np.full(shape, fill, x.dtype) if fill else np.zeros(shape, x.dtype)
+    result = np.empty(shape, x.dtype)
+    result[...] = fill
     result[theirs] = seen
     return result
 
@@ -87,8 +87,9 @@ def _reduced_along(combine: np.ufunc, x: np.ndarray, dim: int, walk: Walk) -> np
     """One dimension reduced. It is already as long as the span."""
     if walk.kernel > max(walk.steps, 8):
         windows = np.lib.stride_tricks.sliding_window_view(x, walk.span - (walk.steps - 1) * walk.stride, dim)
-        windows = windows[(*[slice(None)] * dim, slice(None, None, walk.stride), ..., slice(None, None, walk.dilation))]
-        return combine.reduce(windows, -1, x.dtype)
+        return combine.reduce(
+            windows[(*[slice(None)] * dim, slice(None, None, walk.stride))][..., :: walk.dilation], -1, x.dtype
+        )
     first, *others = [x[(*[slice(None)] * dim, tap)] for tap in walk.taps()]
     total = combine(first, others[0]) if others else first
     for seen in others[1:]:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.export import is_symbolic_dim
 
-from ..._engine.interpret.windows import Walk
+from ..._engine.interpret.windows import Walk, extended
 from ..._engine.passes.padding.symbols import surely_equal
 from ..._engine.system.target import target
 from .shapes import Shape
@@ -117,13 +117,13 @@ def padded(x: Any, first: int, widths: Sequence[tuple[int, int]], fill: Any = 0)
     """`x` with `fill` before and after the dimensions from `first` on. A negative width crops."""
     if all(surely_equal(width, 0) for pair in widths for width in pair):
         return x
-    widths = [*[(0, 0)] * first, *widths, *[(0, 0)] * (x.ndim - first - len(widths))]
+    widths = [*widths, *[(0, 0)] * (x.ndim - first - len(widths))]
     fill = xp.asarray(fill).astype(x.dtype)
     if not on_host():
-        return jax.lax.pad(x, fill, [(before, after, 0) for before, after in widths])
-    result = np.full([max(a, 0) + size + max(b, 0) for size, (a, b) in zip(x.shape, widths, strict=True)], fill)
-    result[tuple(slice(max(a, 0), max(a, 0) + size) for size, (a, _) in zip(x.shape, widths, strict=True))] = x
-    return result[tuple(slice(max(-a, 0), min(b, 0) or None) for a, b in widths)]
+        return jax.lax.pad(x, fill, [(0, 0, 0)] * first + [(before, after, 0) for before, after in widths])
+    return extended(
+        x, [Walk(a + size + b, before=a) for size, (a, b) in zip(x.shape[first:], widths, strict=True)], fill
+    )
 
 
 def _tap_slices(first: int, slides: Sequence[Slide]) -> Iterator[tuple[slice, ...]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 import operator
@@ -14,11 +13,17 @@ from ..core import rules
 from ..core.define import Array, op
 from ..core.shapes import Shape, is_one_image
 from ..core.windows import along, in_numpy, namespace_for, padded
-from ..core.xp import stop_gradient, xp
+from ..core.xp import on_host, stop_gradient, xp
 from .interpolation import cubic
+
+Samples = list[tuple[Any, Any]]
 
 _MODES = ("bilinear", "nearest", "bicubic")
 _PADDING_MODES = ("zeros", "border", "reflection")
+# Maps get a border of zeros, wide enough for both neighbours of a point that is outside.
+_BORDER = 2
+# NumPy takes this many points at a time, which stay in cache.
+_POINTS = 1 << 13
 
 
 @op(expose="none", heavy=True, grad_name="AffineGridGeneratorBackward0", sizes=("size",))
@@ -51,30 +56,52 @@ def _folded(at: Any, size: Any, padding_mode: str, align_corners: bool) -> Any:
         return at
     if padding_mode == "reflection":
         low, span = (0, xp.maximum(size - 1, 1)) if align_corners else (-0.5, size)
-        phase = (at - low) % (2 * span)
+        phase = at - low
+        phase = phase - xp.floor(phase / (2 * span)) * (2 * span)
         at = low + xp.where(phase < span, phase, 2 * span - phase)
     # Not `clip`: a point on the border itself gets no gradient.
     return xp.where(at > 0, xp.where(at < size - 1, at, size - 1), 0)
 
 
-def _samples(coordinate: Any, size: Any, mode: str, padding_mode: str, align_corners: bool) -> list[tuple[Any, Any]]:
-    """The positions that each point reads along one dimension, with their weights."""
+def _samples(coordinate: Any, size: Any, gap: Any, mode: str, padding_mode: str, align_corners: bool) -> Samples:
+    """What each point reads along each dimension, as offsets into a flattened map, with their weights."""
+
+    def offset(whole: Any) -> Any:
+        return xp.fmin(xp.fmax(stop_gradient(whole), -_BORDER), size).astype(np.int64) * gap
+
     at = (coordinate + 1) * ((size - 1) / 2) if align_corners else (coordinate + 1) * (size / 2) - 0.5
     if mode == "bicubic":
         left = xp.floor(at)
         distances = (at - left + 1, at - left, left + 1 - at, left + 2 - at)
-        return [(_folded(left + i, size, padding_mode, align_corners), cubic(d)) for i, d in enumerate(distances, -1)]
+        places = [_folded(left + i, size, padding_mode, align_corners) for i in range(-1, 3)]
+        return [(offset(place), cubic(distance)) for place, distance in zip(places, distances, strict=True)]
     at = _folded(at, size, padding_mode, align_corners)
     if mode == "nearest":
-        return [(xp.round(at), xp.ones_like(at))]
+        return [(offset(xp.round(at)), xp.ones_like(at))]
     left = xp.floor(at)
-    right = left + 1
-    return [(left, right - at), (right, at - left)]
+    first, share = offset(left), at - left
+    return [(first, 1 - share), (first + gap, share)]
 
 
-def _offsets(at: Any, size: Any, border: int, gap: Any) -> Any:
-    """How far whole coordinates lie into a flattened map. All that are outside it, or NaN, land on its border."""
-    return xp.fmin(xp.fmax(stop_gradient(at) + border, 0), size + (2 * border - 1)).astype(np.int64) * gap
+def _summed(pixels: Any, axis: int, samples: Samples, dims: int, starts: Any) -> Any:
+    """The weighted sum over the samples of so many dimensions. In NumPy, it is made in place."""
+    if not dims:
+        return xp.take(pixels, starts, axis, mode="clip")
+    total = None
+    for offsets, weights in samples:
+        term = _summed(pixels, axis, samples, dims - 1, starts + offsets[dims - 1])
+        term *= weights[dims - 1] if axis else weights[dims - 1, ..., None]
+        total = term if total is None else operator.iadd(total, term)
+    return total
+
+
+def _read(pixels: Any, axis: int, sizes: Shape, points: Any, *options: Any) -> Any:
+    """The values at (batch, places, coordinate). Along `axis` of `pixels` lie all the maps, with their borders."""
+    ns, batch = namespace_for(points.shape[0], *sizes), points.shape[0]
+    *gaps, area = itertools.accumulate([size + 2 * _BORDER for size in sizes[::-1]], operator.mul, initial=1)
+    extents, steps = ns.asarray([sizes[::-1], gaps])[..., None, None]
+    samples = _samples(points.transpose(2, 0, 1).copy(), extents.astype(points.dtype), steps, *options)
+    return _summed(pixels, axis, samples, len(sizes), ns.arange(batch)[:, None] * area + _BORDER * sum(gaps))
 
 
 def _check_sampling(input: Any, grid: Any, mode: str, padding_mode: str) -> None:
@@ -103,25 +130,17 @@ def _check_sampling(input: Any, grid: Any, mode: str, padding_mode: str) -> None
 def grid_sample(input: Array, grid: Array, mode: str, padding_mode: str, align_corners: bool) -> Array:
     """Maps (batch, channels, *sizes) read at points (batch, *places, coordinate), as (batch, channels, *places)."""
     _check_sampling(input, grid, mode, padding_mode)
-    (batch, channels, *sizes), border = input.shape, int(padding_mode == "zeros")
-    maps = padded(input, 2, [(border, border)] * len(sizes))
-    area = math.prod(maps.shape[2:])
-    # NumPy's loops are long with the channels first, and XLA's gather moves whole pixels with them last.
-    first = in_numpy()
-    pixels = xp.moveaxis(maps, 1, 0 if first else -1).reshape(
-        (channels, batch * area) if first else (batch * area, channels)
-    )
-    samples = []
-    for dim, size in enumerate(sizes):
-        extent, gap = namespace_for(size).asarray(size).astype(grid.dtype), math.prod(maps.shape[dim + 3 :])
-        found = _samples(grid[..., -1 - dim], extent, mode, padding_mode, align_corners)
-        samples.append([(_offsets(at, extent, border, gap), weight) for at, weight in found])
-    starts = along(namespace_for(batch, area).arange(batch) * area, 0, grid.ndim - 1)
-    samples[0] = [(starts + offset, weight) for offset, weight in samples[0]]
-    total = None
-    for corner in itertools.product(*samples):
-        offsets, weights = zip(*corner, strict=True)
-        seen = xp.take(pixels, functools.reduce(operator.add, offsets), int(first), mode="clip")
-        term = seen * xp.expand_dims(functools.reduce(operator.mul, weights), 0 if first else -1)
-        total = term if total is None else total + term
-    return xp.moveaxis(total, 0 if first else -1, 1)
+    (batch, channels), sizes, options = input.shape[:2], input.shape[2:], (mode, padding_mode, align_corners)
+    maps = padded(input, 2, [(_BORDER, _BORDER)] * len(sizes))
+    count, points = batch * math.prod(maps.shape[2:]), grid.reshape(batch, math.prod(grid.shape[1:-1]), len(sizes))
+    # XLA's gather moves whole pixels if the channels are last, and NumPy's loops are long if they are first.
+    if not in_numpy():
+        values = _read(xp.moveaxis(maps, 1, -1).reshape(count, channels), 0, sizes, points, *options)
+        return xp.moveaxis(values, -1, 1).reshape(batch, channels, *grid.shape[1:-1])
+    pixels = maps.swapaxes(0, 1).reshape(channels, count)
+    if on_host() and (pieces := batch * points.shape[1] // _POINTS) > 1:
+        parts = [_read(pixels, 1, sizes, part, *options) for part in np.array_split(points, pieces, 1)]
+        values = np.concatenate(parts, -1)
+    else:
+        values = _read(pixels, 1, sizes, points, *options)
+    return values.swapaxes(0, 1).reshape(batch, channels, *grid.shape[1:-1])

@@ -152,5 +152,6 @@ def interpolate(input: Array, sizes: Shape, scales: Any, mode: str, align_corner
             input = resampled(input.astype(real) if is_bytes else input, dim, count, table)
             if is_bytes:
                 # It is rounded after each dimension.
-                input = xp.clip(input + 0.5, 0, 255).astype(np.uint8)
+                input += 0.5
+                input = xp.clip(input.astype(np.int16), 0, 255).astype(np.uint8)
     return input
