@@ -17,6 +17,7 @@ import torchlike
 # A layer's class and arguments, and the shape of its input.
 LAYERS: dict[str, tuple[str, tuple[int, ...], tuple[int, ...]]] = {
     "3x3, 64 channels at 32 px": ("Conv2d", (64, 64, 3, 1, 1), (16, 64, 32, 32)),
+    "3x3, 64 channels at 224 px": ("Conv2d", (64, 64, 3, 1, 1), (2, 64, 224, 224)),
     "3x3, 256 channels at 4 px": ("Conv2d", (256, 256, 3, 1, 1), (32, 256, 4, 4)),
     "1x1, 64 to 256 channels": ("Conv2d", (64, 256, 1), (32, 64, 16, 16)),
     "5x5, 3 to 6 channels": ("Conv2d", (3, 6, 5), (64, 3, 32, 32)),

@@ -13,7 +13,7 @@ from torchlike._ops.cpu import conv_lowering
 from torchlike._ops.nn import conv
 
 LOWERINGS = [
-    conv_lowering.native,
+    conv_lowering.native_but_for_weights,
     conv_lowering.matrix_product,
     conv_lowering.gathered_product,
     conv_lowering.chunked_product,
@@ -31,7 +31,7 @@ def forced(lowering):
 
     with (
         mock.patch.object(conv_lowering, "choose", choose),
-        mock.patch.object(conv_lowering, "CHUNK_ELEMENTS", 1),
+        mock.patch.multiple(conv_lowering, CHUNK_ELEMENTS=1, BAND_ELEMENTS=1),
         mock.patch.multiple(conv.convolution, plans={}, label=None),
         mock.patch.multiple(conv.conv_transpose, plans={}, label=None),
     ):
@@ -149,6 +149,19 @@ def test_dtypes_and_empty_batches(groups):
         return [torch.conv2d(*pair, groups=groups) for pair in pairs]
 
     check_op(case, integers(1, 2, 4, 4), integers(4, 2 // groups, 2, 2))
+
+
+@pytest.mark.parametrize(("kernel", "stride", "dilation"), [(3, 1, 1), (1, 3, 1), (3, 2, 2)])
+def test_bands_of_a_map_give_the_weight_gradient(kernel, stride, dilation):
+    slides = [Slide(size, kernel, stride, dilation, 1, 2) for size in (23, 9)]
+    x, w = normal(2, 4, 23, 9), normal(2, 2, kernel, kernel, seed=1)
+
+    def gradient(lowering):
+        return jax.jit(jax.grad(lambda w: (lowering(x, w, slides, 2) ** 2).mean()))(w)
+
+    with mock.patch.object(conv_lowering, "BAND_ELEMENTS", 50):
+        assert conv_lowering._bands(4, slides).steps < slides[0].steps / 2
+        np.testing.assert_allclose(*map(gradient, (conv_lowering.native, LOWERINGS[0])), rtol=1e-4, atol=1e-5)
 
 
 def test_choice_of_lowering():

@@ -6,6 +6,7 @@ A lowering maps an input (batch, channels, *sizes) and a weight (filters, channe
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,8 +18,9 @@ from jax.export import is_symbolic_dim
 from ..._engine.interpret import convolution
 from ..._engine.passes.padding.symbols import surely_equal
 from ..core.dtypes import Settings
+from ..core.pullbacks import with_pullbacks
 from ..core.shapes import Shape
-from ..core.windows import Slide, patches, taps
+from ..core.windows import Slide, padded, patches, taps
 from ..core.xp import matmul_precision, on_cpu, on_host, xp
 from .depthwise import depthwise
 from .gathered_windows import gather_rows, window_places
@@ -37,6 +39,7 @@ CHUNK_ELEMENTS = 1 << 21
 MIN_ROW = 8
 # Sizes of one sample's columns.
 FEW_COLUMN_ELEMENTS = 1 << 16
+BAND_ELEMENTS = 1 << 22
 MAX_COLUMN_ELEMENTS = 1 << 24
 # Each tap is a slice to trace and compile.
 MAX_TAPS = 64
@@ -167,6 +170,37 @@ def product_by_rows(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -
     return _in_chunks(product, x, _row_elements(weight.shape, slides, groups))
 
 
+def _bands(channels: int, slides: Sequence[Slide]) -> Slide:
+    """The slide within each of the equal bands of the first dimension that a huge map is cut into."""
+    down = slides[0]
+    count = min(-(-_column_elements(channels, slides) // BAND_ELEMENTS), down.steps)
+    steps = max(-(-down.steps // count), -(-down.reach // down.stride))
+    return down._replace(size=(steps - 1) * down.stride + down.reach, before=0, after=0)
+
+
+def in_bands(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
+    """Huge maps, cut into overlapping bands that are convolved as samples of their own."""
+    (down, *across), (batch, channels), band = slides, x.shape[:2], _bands(x.shape[1], slides)
+    count, length = -(-down.steps // band.steps), band.steps * band.stride
+    x = padded(x, 2, [(down.before, (count + 1) * length - down.size - down.before)])
+    x = x.reshape(batch, channels, count + 1, length, *x.shape[3:]).swapaxes(1, 2)
+    x = xp.concatenate([x[:, :-1, :, : band.size], x[:, 1:, :, : max(band.size - length, 0)]], 3)
+    lowering = product_by_rows if _suits_rows(weight.shape, [band, *across], groups) else chunked_product
+    result = lowering(x.reshape(batch * count, *x.shape[2:]), weight, [band, *across], groups)
+    result = result.reshape(batch, count, *result.shape[1:]).swapaxes(1, 2)
+    return result.reshape(*result.shape[:2], count * band.steps, *result.shape[4:])[:, :, : down.steps]
+
+
+def native_but_for_weights(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
+    """XLA's own convolution for huge maps. Its weight gradient would take ten times as long, and comes from bands."""
+    whole, banded = (functools.partial(lowering, slides=slides, groups=groups) for lowering in (native, in_bands))
+    return with_pullbacks(
+        whole,
+        lambda y, x, weight: jax.vjp(lambda x: whole(x, weight), x)[1](y)[0],
+        lambda y, x, weight: jax.vjp(lambda weight: banded(x, weight), weight)[1](y)[0],
+    )(x, weight)
+
+
 def shifted_sum(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
     """For one input channel per group: the sum of shifted copies of the input, each scaled by its tap."""
     weight, slides = _without_idle_taps(weight, slides)
@@ -203,7 +237,11 @@ def choose(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> Lowerin
         return product_by_rows
     if columns <= FEW_COLUMN_ELEMENTS and not tiles:
         return gathered_product
-    return chunked_product if columns <= MAX_COLUMN_ELEMENTS else native
+    if columns <= MAX_COLUMN_ELEMENTS:
+        return chunked_product
+    channels = weight_shape[1] * groups
+    fits = _column_elements(channels, [_bands(channels, slides), *slides[1:]]) <= MAX_COLUMN_ELEMENTS
+    return native_but_for_weights if fits else native
 
 
 def convolve(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
