@@ -21,7 +21,8 @@ RULES = convolution.RULES | windows.RULES
 def rule_for(equation):
     rule = RULES[equation.primitive.name]
     types = {"inputs": [x.aval for x in equation.invars], "outputs": [x.aval for x in equation.outvars]}
-    return rule(**{name: (equation.params | types)[name] for name in inspect.signature(rule).parameters})
+    given = equation.params | types | {"select_prim": str(equation.params.get("select_prim"))}
+    return rule(**{name: given[name] for name in inspect.signature(rule).parameters})
 
 
 def awkward(array):
@@ -132,7 +133,7 @@ def test_working_memory_is_bounded():
     x, w = np.ones((1, 4, 400_000), np.float32), np.ones((4, 4, 33), np.float32)
     tracemalloc.start()
     try:
-        result = convolution.convolve(x, w, [windows.Walk(400_000 - 32, 33)], 1)
+        result = convolution.convolved(x[None], w[None], [windows.Walk(400_000 - 32, 33)], [1])
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

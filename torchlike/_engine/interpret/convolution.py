@@ -200,10 +200,15 @@ def _convolved(
     return result
 
 
-def _weight_gradient(
+def convolved(image: np.ndarray, weight: np.ndarray, walks: Sequence[Walk], spacings: Sequence[int]) -> np.ndarray:
+    """The convolution of an image whose elements lie `spacings` apart. Neither operand may be empty."""
+    return _convolved(image, weight, walks, spacings, _filter)
+
+
+def weight_gradient(
     image: np.ndarray, weight: np.ndarray, walks: Sequence[Walk], spacings: Sequence[int]
 ) -> np.ndarray:
-    """The two operands are both maps, so the columns are copied from the smaller."""
+    """`convolved`, for two operands that are both maps. The columns are copied from the smaller."""
     if weight.size < image.size * math.prod(spacings) and all(walk.dilation == 1 for walk in walks):
         back = [
             Walk(walk.steps, size, walk.stride, spacing, (walk.steps - 1) * walk.stride - walk.before)
@@ -214,11 +219,6 @@ def _weight_gradient(
         if np.isfinite(result).all():
             return np.flip(result.swapaxes(0, 2), tuple(range(3, result.ndim)))
     return _convolved(image, weight, walks, spacings, _correlate)
-
-
-def convolve(image: np.ndarray, weight: np.ndarray, walks: Sequence[Walk], groups: int) -> np.ndarray:
-    """From (batch, channels, *sizes) and (filters, channels / groups, *kernel) to (batch, filters, *steps)."""
-    return _by_groups(image, weight, walks, [1] * len(walks), groups, 1, False)
 
 
 def _by_groups(
@@ -241,9 +241,7 @@ def _by_groups(
     weight = weight.reshape(groups, filters // groups, channels, *kernel)
     if not walks:
         image, weight, walks, spacings = image[..., None], weight[..., None], [Walk(1)], [1]
-    if is_weight_gradient:
-        return _weight_gradient(image, weight, walks, spacings).reshape(shape)
-    return _convolved(image, weight, walks, spacings, _filter).reshape(shape)
+    return (weight_gradient if is_weight_gradient else convolved)(image, weight, walks, spacings).reshape(shape)
 
 
 def conv_general_dilated(

@@ -117,7 +117,6 @@ def _rule(dim: int, length: int, table: Table, transposed: bool) -> Callable[[np
 
 
 _resample_p = Primitive("resample")
-_resample_p.def_impl(lambda x, **params: resample(np.asarray(x), **params))
 _resample_p.def_abstract_eval(_result_type)
 ad.deflinear2(_resample_p, _transposed)
 batching.primitive_batchers[_resample_p] = _batched

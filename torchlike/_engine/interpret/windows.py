@@ -167,12 +167,12 @@ def _winners(combine: np.ufunc, x: np.ndarray, walks: Sequence[Walk], spacings: 
     return np.add(starts, offsets.take(taps), out=starts)
 
 
-def _selection(select_prim: Any) -> np.ufunc:
-    return np.maximum if select_prim.name == "ge" else np.minimum
+def _selection(select_prim: str) -> np.ufunc:
+    return np.maximum if select_prim == "ge" else np.minimum
 
 
 def select_and_scatter_add(
-    select_prim: Any,
+    select_prim: str,
     window_dimensions: Sequence[int],
     window_strides: Sequence[int],
     padding: Pairs,
@@ -200,7 +200,7 @@ def select_and_scatter_add(
 
 
 def select_and_gather_add(
-    select_prim: Any,
+    select_prim: str,
     window_dimensions: Sequence[int],
     window_strides: Sequence[int],
     padding: Pairs,

@@ -14,7 +14,7 @@ from jax.export import is_symbolic_dim
 
 from ..._engine.interpret.windows import Walk, extended
 from ..._engine.passes.padding.symbols import surely_equal
-from ..._engine.system.target import target
+from ..._engine.system.target import PLAIN, target
 from .shapes import Shape
 from .xp import on_host, xp
 
@@ -82,7 +82,7 @@ class Slide(NamedTuple):
 
 def in_numpy() -> bool:
     """Whether the op is running on NumPy arrays, or being traced for the interpreter."""
-    return on_host() or target() == "host"
+    return on_host() or target() == PLAIN
 
 
 def namespace_for(*sizes: Any) -> Any:

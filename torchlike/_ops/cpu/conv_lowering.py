@@ -15,12 +15,12 @@ import jax
 from jax.core import max_dim
 from jax.export import is_symbolic_dim
 
-from ..._engine.interpret import convolution
+from ..._engine.interpret.plain_convolution import IMAGE, RESULT, third, third_p
 from ..._engine.passes.padding.symbols import surely_equal
 from ..core.dtypes import Settings
 from ..core.pullbacks import with_pullbacks
 from ..core.shapes import Shape
-from ..core.windows import Slide, padded, patches, taps
+from ..core.windows import Slide, in_numpy, padded, patches, taps
 from ..core.xp import matmul_precision, on_cpu, on_host, xp
 from .depthwise import depthwise
 from .gathered_windows import gather_rows, window_places
@@ -244,15 +244,22 @@ def choose(weight_shape: Shape, slides: Sequence[Slide], groups: int) -> Lowerin
     return native_but_for_weights if fits else native
 
 
+def _in_numpy(a: Any, b: Any, role: int, shape: Shape, slides: Sequence[Slide], groups: int) -> Any:
+    geometry = tuple([(s.stride, s.dilation, s.before) for s in slides])
+    return (third if on_host() else third_p.bind)(a, b, role=role, shape=shape, geometry=geometry, groups=groups)
+
+
 def convolve(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
     """The convolution of a batch, without bias."""
-    if on_host():
-        return convolution.convolve(x, weight, [s.walk for s in slides], groups)
+    if in_numpy():
+        return _in_numpy(x, weight, RESULT, (x.shape[0], weight.shape[0], *[s.steps for s in slides]), slides, groups)
     return choose(weight.shape, slides, groups)(x, weight, slides, groups)
 
 
 def convolve_transposed(x: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
     """The transpose of `convolve`. The slides move over the result, and `x` has one element per step."""
-    lowering = choose(weight.shape, slides, groups)
-    anywhere = xp.zeros((x.shape[0], weight.shape[1] * groups, *[s.size for s in slides]), x.dtype)
+    shape = (x.shape[0], weight.shape[1] * groups, *[s.size for s in slides])
+    if in_numpy():
+        return _in_numpy(weight, x, IMAGE, shape, slides, groups)
+    lowering, anywhere = choose(weight.shape, slides, groups), xp.zeros(shape, x.dtype)
     return jax.vjp(lambda image: lowering(image, weight, slides, groups), anywhere)[1](x)[0]

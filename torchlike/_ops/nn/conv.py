@@ -125,8 +125,8 @@ def convolution(
 @op(
     dtype=_one_dtype,
     expose="none",
-    host=False,
     heavy=True,
+    light_for=is_one_image,
     grad_name="ConvolutionBackward0",
     order="channels",
     autocast="half",
