@@ -7,14 +7,25 @@ import inspect
 import math
 from typing import Any
 
-from . import control, indexing, moves, ordering, pointwise, reductions
+from . import (
+    control,
+    convolution,
+    indexing,
+    moves,
+    ordering,
+    plain_convolution,
+    pointwise,
+    reductions,
+    resampling,
+    windows,
+)
 from .pointwise import Function
 
-RULES: dict[str, Function] = {
-    name: rule
-    for family in (control, indexing, moves, ordering, pointwise, reductions)
-    for name, rule in family.RULES.items()
-}
+_FAMILIES: tuple[Any, ...] = (
+    *(control, indexing, moves, ordering, pointwise, reductions),
+    *(convolution, plain_convolution, resampling, windows),
+)
+RULES: dict[str, Function] = {name: rule for family in _FAMILIES for name, rule in family.RULES.items()}
 POINTWISE = frozenset({*pointwise.FUNCTIONS, *pointwise.RULES})
 # Each result is the operand at its position.
 IDENTITIES = frozenset({"copy", "fence", "name", "optimization_barrier", "settle", "stop_gradient"})
@@ -27,8 +38,8 @@ CALLS = {
 # For each element, how many plain passes over memory a primitive costs as much as. The rest cost one.
 _PASSES = {
     **dict.fromkeys(("rev", "reshape", "slice", "split", "squeeze", "dynamic_slice", "unstack", "scan", "cond"), 0),
-    **dict.fromkeys(("exp", "exp2", "log", "tanh", "sin", "cos", "gather", "select_n", "transpose"), 3),
-    **dict.fromkeys(("logistic", "cumsum", "cumprod", "conv_general_dilated", "top_k", "scatter"), 6),
+    **dict.fromkeys(("exp", "exp2", "log", "tanh", "sin", "cos", "gather", "select_n", "transpose", "resample"), 3),
+    **dict.fromkeys(("logistic", "cumsum", "cumprod", "conv_general_dilated", "conv_plain", "top_k", "scatter"), 6),
     **dict.fromkeys(("scatter-add", "reduce_window_max", "reduce_window_sum", "select_and_scatter_add"), 10),
     **dict.fromkeys(("erf", "erfc", "erf_inv", "expm1", "log1p", "pow", "lgamma", "sort"), 30),
 }

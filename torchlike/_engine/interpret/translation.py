@@ -129,6 +129,8 @@ class _Writer:
             return _Function(self, turns).define(param)
         if export.is_symbolic_dim(param) or type(param) in (int, bool, type(None)):
             return formula_of(param)
+        if isinstance(param, core.Primitive):
+            return repr(param.name)
         if isinstance(param, np.integer):
             return str(param)
         if not isinstance(param, (tuple, list)):
