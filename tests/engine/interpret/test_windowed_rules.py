@@ -141,8 +141,8 @@ def test_working_memory_is_bounded():
 
 
 def random_reduction(draw):
-    shape = [draw.choice([1, 3, 6, 14]) for _ in range(draw.randint(1, 3))]
-    kernel = [min(draw.choice([1, 2, 3, 12]), size + 1) for size in shape]
+    shape = [draw.choice([1, 3, 6, 26]) for _ in range(draw.randint(1, 3))]
+    kernel = [min(draw.choice([1, 2, 3, 25]), size + 1) for size in shape]
     padding = [(draw.randrange(size), draw.randrange(size)) for size in kernel]
     strides, spacings, dilations = ([draw.choice([1, 1, 2, 3]) for _ in shape] for _ in range(3))
     start, combine = draw.choice([(0.0, lax.add), (-np.inf, lax.max), (np.inf, lax.min)])

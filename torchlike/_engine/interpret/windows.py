@@ -12,6 +12,9 @@ import numpy as np
 
 Pairs = Sequence[tuple[int, int]]
 
+# Each tap of a window is a call of NumPy. With more than this, windows may be taken whole.
+_FEW_TAPS = 24
+
 
 class Walk(NamedTuple):
     """The `steps` windows along one dimension. The first starts `before` elements ahead of the array."""
@@ -85,7 +88,7 @@ def _spaced(x: np.ndarray, spacings: Sequence[int], fill: Any) -> np.ndarray:
 
 def _reduced_along(combine: np.ufunc, x: np.ndarray, dim: int, walk: Walk) -> np.ndarray:
     """One dimension reduced. It is already as long as the span."""
-    if walk.kernel > max(walk.steps, 8):
+    if walk.kernel > max(walk.steps, _FEW_TAPS):
         windows = np.lib.stride_tricks.sliding_window_view(x, walk.span - (walk.steps - 1) * walk.stride, dim)
         return combine.reduce(
             windows[(*[slice(None)] * dim, slice(None, None, walk.stride))][..., :: walk.dilation], -1, x.dtype
@@ -145,20 +148,22 @@ def _winners(combine: np.ufunc, x: np.ndarray, walks: Sequence[Walk], spacings: 
     """Where each window's extreme lies in the flattened spans. As in PyTorch, the first wins, or else the last NaN."""
     fill = _neutral(combine, x.dtype)
     spans = np.ascontiguousarray(extended(_spaced(x, spacings, fill), walks, fill))
-    best = reduced(combine, spans, [walk._replace(before=0) for walk in walks])
     gaps = [math.prod(spans.shape[dim + 1 :]) for dim in range(x.ndim)]
-    starts = _places(best.shape, [walk.stride * gap for walk, gap in zip(walks, gaps, strict=True)])
+    starts = _places([w.steps for w in walks], [walk.stride * gap for walk, gap in zip(walks, gaps, strict=True)])
     offsets = _places([w.kernel for w in walks], [w.dilation * gap for w, gap in zip(walks, gaps, strict=True)])
-    if len(offsets) > len(starts):
-        unsure, taps = np.arange(len(starts)), np.zeros(len(starts), np.intp)
+    if len(offsets) > _FEW_TAPS and len(starts) * len(offsets) <= max(2 * spans.size, len(offsets) ** 2):
+        seen = spans.take(starts[:, None] + offsets)
+        taps = seen.argmax(1) if combine is np.maximum else seen.argmin(1)
+        best = seen[np.arange(len(seen)), taps]
     else:
+        best = reduced(combine, spans, [walk._replace(before=0) for walk in walks])
         searching, taps = np.ones(best.shape, bool), np.zeros(best.shape, np.min_scalar_type(len(offsets)))
         for tap in itertools.islice(itertools.product(*[walk.taps() for walk in walks]), len(offsets) - 1):
             searching &= spans[tap] != best
             taps += searching.view(np.uint8)
-        # No tap equals a NaN, and padding must not win a tie.
-        unsure, taps = np.flatnonzero(~(best > fill if combine is np.maximum else best < fill)), taps.ravel()
-    if len(unsure):
+        taps = taps.ravel()
+    # What is left is windows with a NaN, and those in which padding ties with the extreme.
+    if len(unsure := np.flatnonzero(~(best > fill if combine is np.maximum else best < fill))):
         places = starts[unsure, None] + offsets
         seen = spans.take(places)
         real = extended(_spaced(np.ones(x.shape, bool), spacings, False), walks, False).take(places)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ def _samples(coordinate: Any, size: Any, gap: Any, mode: str, padding_mode: str,
     """What each point reads along each dimension, as offsets into a flattened map, with their weights."""
 
     def offset(whole: Any) -> Any:
-        return xp.fmin(xp.fmax(stop_gradient(whole), -_BORDER), size).astype(np.int64) * gap
+        return xp.fmin(xp.fmax(stop_gradient(whole) + _BORDER, 0), size + _BORDER).astype(np.int64) * gap
 
     at = (coordinate + 1) * ((size - 1) / 2) if align_corners else (coordinate + 1) * (size / 2) - 0.5
     if mode == "bicubic":
@@ -83,25 +84,42 @@ def _samples(coordinate: Any, size: Any, gap: Any, mode: str, padding_mode: str,
     return [(first, 1 - share), (first + gap, share)]
 
 
-def _summed(pixels: Any, axis: int, samples: Samples, dims: int, starts: Any) -> Any:
-    """The weighted sum over the samples of so many dimensions. In NumPy, it is made in place."""
-    if not dims:
-        return xp.take(pixels, starts, axis, mode="clip")
+def _summed(read: Callable[[Any], Any], taps: Sequence[Samples], starts: Any) -> Any:
+    """The weighted sum of what is read at each corner. In NumPy, it is made in place."""
+    if not taps:
+        return read(starts)
     total = None
-    for offsets, weights in samples:
-        term = _summed(pixels, axis, samples, dims - 1, starts + offsets[dims - 1])
-        term *= weights[dims - 1] if axis else weights[dims - 1, ..., None]
+    for offsets, weights in taps[-1]:
+        term = _summed(read, taps[:-1], offsets if starts is None else starts + offsets)
+        term *= weights
         total = term if total is None else operator.iadd(total, term)
     return total
 
 
-def _read(pixels: Any, axis: int, sizes: Shape, points: Any, *options: Any) -> Any:
-    """The values at (batch, places, coordinate). Along `axis` of `pixels` lie all the maps, with their borders."""
-    ns, batch = namespace_for(points.shape[0], *sizes), points.shape[0]
-    *gaps, area = itertools.accumulate([size + 2 * _BORDER for size in sizes[::-1]], operator.mul, initial=1)
-    extents, steps = ns.asarray([sizes[::-1], gaps])[..., None, None]
-    samples = _samples(points.transpose(2, 0, 1).copy(), extents.astype(points.dtype), steps, *options)
-    return _summed(pixels, axis, samples, len(sizes), ns.arange(batch)[:, None] * area + _BORDER * sum(gaps))
+def _reader(maps: Any) -> Callable[[Any], Any]:
+    """A function from offsets (batch, 1, places) to the values there, with the channels for the 1."""
+    (batch, channels), area = maps.shape[:2], math.prod(maps.shape[2:])
+    if on_host() and batch == 1:
+        return lambda offsets: maps.reshape(1, channels, area).take(offsets[0, 0], 2, mode="clip")
+    starts = namespace_for(batch, channels, area).arange(batch * channels).reshape(batch, channels, 1) * area
+    return lambda offsets: xp.take(maps.reshape(batch * channels * area), starts + offsets, mode="clip")
+
+
+def _pixel_reader(maps: Any) -> Callable[[Any], Any]:
+    """`_reader` for offsets (batch, places, 1). XLA's gather moves whole pixels if the channels are last."""
+    (batch, channels), area = maps.shape[:2], math.prod(maps.shape[2:])
+    pixels = xp.moveaxis(maps.reshape(batch, channels, area), 1, 2)
+    return lambda offsets: xp.take_along_axis(pixels, offsets, 1, mode="clip")
+
+
+def _sampled(read: Callable[[Any], Any], sizes: Shape, coordinates: Any, *options: Any) -> Any:
+    """The values at points, whose first dimension lists their coordinates."""
+    gaps = list(itertools.accumulate([size + 2 * _BORDER for size in sizes[:0:-1]], operator.mul, initial=1))
+    extents, steps = namespace_for(*sizes).asarray([sizes[::-1], gaps])[..., None, None, None]
+    split = list if on_host() else xp.unstack
+    samples = _samples(coordinates, extents.astype(coordinates.dtype), steps, *options)
+    by_dim = zip(*[zip(split(offsets), split(weights), strict=True) for offsets, weights in samples], strict=True)
+    return _summed(read, list(map(list, by_dim)), None)
 
 
 def _check_sampling(input: Any, grid: Any, mode: str, padding_mode: str) -> None:
@@ -130,17 +148,15 @@ def _check_sampling(input: Any, grid: Any, mode: str, padding_mode: str) -> None
 def grid_sample(input: Array, grid: Array, mode: str, padding_mode: str, align_corners: bool) -> Array:
     """Maps (batch, channels, *sizes) read at points (batch, *places, coordinate), as (batch, channels, *places)."""
     _check_sampling(input, grid, mode, padding_mode)
-    (batch, channels), sizes, options = input.shape[:2], input.shape[2:], (mode, padding_mode, align_corners)
+    batch, sizes, options = input.shape[0], input.shape[2:], (mode, padding_mode, align_corners)
     maps = padded(input, 2, [(_BORDER, _BORDER)] * len(sizes))
-    count, points = batch * math.prod(maps.shape[2:]), grid.reshape(batch, math.prod(grid.shape[1:-1]), len(sizes))
-    # XLA's gather moves whole pixels if the channels are last, and NumPy's loops are long if they are first.
+    points = grid.reshape(batch, 1, math.prod(grid.shape[1:-1]), len(sizes))
     if not in_numpy():
-        values = _read(xp.moveaxis(maps, 1, -1).reshape(count, channels), 0, sizes, points, *options)
-        return xp.moveaxis(values, -1, 1).reshape(batch, channels, *grid.shape[1:-1])
-    pixels = maps.swapaxes(0, 1).reshape(channels, count)
-    if on_host() and (pieces := batch * points.shape[1] // _POINTS) > 1:
-        parts = [_read(pixels, 1, sizes, part, *options) for part in np.array_split(points, pieces, 1)]
-        values = np.concatenate(parts, -1)
+        values = _sampled(_pixel_reader(maps), sizes, points.transpose(3, 0, 2, 1), *options).swapaxes(1, 2)
     else:
-        values = _read(pixels, 1, sizes, points, *options)
-    return values.swapaxes(0, 1).reshape(batch, channels, *grid.shape[1:-1])
+        read, pieces = _reader(maps), batch * points.shape[2] // _POINTS if on_host() else 1
+        parts = np.array_split(points, pieces, 2) if pieces > 1 else [points]
+        # Stacked, the coordinates are contiguous.
+        found = [_sampled(read, sizes, xp.asarray([part[..., at] for at in range(len(sizes))]), *options) for part in parts]
+        values = xp.concatenate(found, 2) if pieces > 1 else found[0]
+    return values.reshape(*input.shape[:2], *grid.shape[1:-1])

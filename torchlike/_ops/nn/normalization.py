@@ -156,9 +156,9 @@ def group_norm(input: Array, num_groups: int, weight: Array | None, bias: Array 
             "Expected number of channels in input to be divisible by num_groups, "
             f"but got input of shape {shape} and num_groups={num_groups}"
         )
-    x = _as_3d(input)
-    groups = x.reshape(shape[0], num_groups, math.prod(shape[1:]) // num_groups)
-    return _like(input, _affine(_standardized(groups, (2,), eps)[0].reshape(x.shape), weight, bias))
+    x, columns = _as_3d(input), (num_groups, shape[1] // num_groups)
+    weight, bias = (None if vector is None else vector.reshape(*columns, 1) for vector in (weight, bias))
+    return _like(input, _standardized(x.reshape(shape[0], *columns, x.shape[2]), (2, 3), eps, weight, bias)[0])
 
 
 def _last_dims(input: Array, normalized_shape: Shape, **parameters: Array | None) -> tuple[int, ...]:

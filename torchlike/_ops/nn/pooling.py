@@ -6,6 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -124,6 +125,16 @@ def _sliding_max(x: Any, dim: int, slide: Slide) -> tuple[Any, Any]:
     return best, offset + starts
 
 
+def _global_max(input: Any, rank: int, return_indices: bool) -> Any:
+    leading = input.shape[:-rank]
+    if not in_numpy():
+        return _maxima(input, dict.fromkeys(range(len(leading), input.ndim), _whole_max), return_indices)
+    # NumPy starts a loop for each row, so the map is one.
+    found = _whole_max(input.reshape(*leading, math.prod(input.shape[-rank:])), len(leading))
+    best, index = (x.reshape(*leading, *[1] * rank) for x in found)
+    return (best, index) if return_indices else best
+
+
 def _maxima(input: Any, reducers: dict[int, Reducer], return_indices: bool) -> Any:
     x, index = input, None
     # The last dimension goes first, so that ties are settled in row-major order.
@@ -160,9 +171,10 @@ def max_pool(
 ) -> Array:
     """The maximum of each window, and on request its index in the flattened map."""
     slides = _slides(f"max_pool{rank}d", input, kernel_size, stride, padding, dilation, ceil_mode, rank)
-    plain = in_numpy() and not return_indices and not all(s.spans_all for s in slides.values())
+    if all(s.spans_all for s in slides.values()):
+        return _global_max(input, rank, return_indices)
     # JAX has no gradient for dilated windows.
-    if plain and (on_host() or all(s.dilation == 1 for s in slides.values())):
+    if in_numpy() and not return_indices and (on_host() or all(s.dilation == 1 for s in slides.values())):
         return _reduce_window(input, slides, maximum=True)
     return _maxima(input, {dim: functools.partial(_sliding_max, slide=s) for dim, s in slides.items()}, return_indices)
 
@@ -256,6 +268,29 @@ def _averages(size: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     return positions, 1 / (lengths * np.where(positions == positions[:, -1:], real.shape[1] - lengths + 1, 1))
 
 
+@dataclass(frozen=True)
+class _EndToEnd:
+    """The table that lays this many bins end to end, each filled up to one length with its last element."""
+
+    count: int
+
+    def __call__(self, size: int, length: int) -> tuple[np.ndarray, None]:
+        positions = _bins(size, self.count)[0]
+        return positions.take(range(length // self.count), 1, mode="clip").reshape(length, 1), None
+
+
+def _bin_maxima(x: Any, counts: dict[int, int]) -> Any:
+    """Adaptive max pooling, as pooling over windows of one size."""
+    slides = {}
+    for dim, count in counts.items():
+        width, rest = divmod(x.shape[dim], count)
+        if rest:
+            width += 2
+            x = resampled(x, dim, count * width, _EndToEnd(int(count)))
+        slides[dim] = Slide(x.shape[dim], width, width, 1, 0, 0)
+    return _reduce_window(x, slides, maximum=True)
+
+
 def _bin_counts(name: str, input: Any, output_size: Any, rank: int) -> dict[int, int]:
     """The number of bins for each spatial dimension. A size of None keeps the dimension."""
     _check_input(name, input, rank)
@@ -311,8 +346,10 @@ def adaptive_max_pool(input: Array, output_size: Any, return_indices: bool, rank
     """The maximum of each of `output_size` bins, and on request its index in the flattened map."""
     if output_size in (1, (1,) * rank):
         _check_input(f"adaptive_max_pool{rank}d", input, rank)
-        return _maxima(input, dict.fromkeys(range(input.ndim - rank, input.ndim), _whole_max), return_indices)
+        return _global_max(input, rank, return_indices)
     counts = _bin_counts(f"adaptive_max_pool{rank}d", input, output_size, rank)
+    if in_numpy() and not return_indices and all(counts.values()):
+        return _bin_maxima(input, counts)
     reducers: dict[int, Reducer] = {
         dim: functools.partial(_block_max, positions=_bins(input.shape[dim], count)[0]) for dim, count in counts.items()
     }
