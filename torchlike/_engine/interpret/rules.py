@@ -10,6 +10,7 @@ from typing import Any
 from . import (
     control,
     convolution,
+    fourier,
     indexing,
     moves,
     ordering,
@@ -22,7 +23,7 @@ from . import (
 from .pointwise import Function
 
 _FAMILIES: tuple[Any, ...] = (
-    *(control, indexing, moves, ordering, pointwise, reductions),
+    *(control, fourier, indexing, moves, ordering, pointwise, reductions),
     *(convolution, plain_convolution, resampling, windows),
 )
 RULES: dict[str, Function] = {name: rule for family in _FAMILIES for name, rule in family.RULES.items()}
