@@ -134,7 +134,8 @@ def _tap_slices(first: int, slides: Sequence[Slide]) -> Iterator[tuple[slice, ..
     return itertools.product(*[[slice(None)]] * first, *per_slide)
 
 
-def _sliced(x: Any, slices: Sequence[slice]) -> Any:
+def sliced(x: Any, slices: Sequence[slice]) -> Any:
+    """`x[slices]`, where each slice is whole or has all three of its numbers."""
     if on_host():
         return x[tuple(slices)]
     # Spelt out, so that the gradient is certain to be a pad and not a scatter.
@@ -170,14 +171,14 @@ def taps(x: Any, first: int, slides: Sequence[Slide], fill: Any = 0, settle: boo
     symbolic = any(is_symbolic_dim(size) for s in slides for size in s)
     if on_host() or symbolic or math.prod(strides) > _MAX_PHASES:
         x = hold(padded(x, first, [(s.before, max(s.after, 0)) for s in slides], fill))
-        return [_sliced(x, slices) for slices in _tap_slices(first, slides)]
+        return [sliced(x, slices) for slices in _tap_slices(first, slides)]
     # With an array for each phase of the strides, slices and their gradients move whole rows.
     phases = [hold(phase) for phase in xp.unstack(_tiles(x, first, list(map(_phases, slides)), fill), axis=first)]
     found = []
     for offsets in itertools.product(*[range(0, s.reach, s.dilation) for s in slides]):
         starts, phase = np.divmod(offsets, strides)
         rows = [slice(int(start), int(start) + s.steps, 1) for start, s in zip(starts, slides, strict=True)]
-        found.append(_sliced(phases[np.ravel_multi_index(phase, strides)], [*[slice(None)] * first, *rows]))
+        found.append(sliced(phases[np.ravel_multi_index(phase, strides)], [*[slice(None)] * first, *rows]))
     return found
 
 

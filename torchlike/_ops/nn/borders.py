@@ -8,10 +8,10 @@ from typing import Any
 from jax.export import is_symbolic_dim
 
 from ..core.define import Array, Precision, Raw, op
-from ..core.windows import padded
+from ..core.windows import padded, sliced
 from ..core.xp import xp
 
-_NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_MODES = ("reflect", "replicate", "circular")
 
 
 def _widths(input: Any, pad: Sequence[int]) -> list[tuple[int, int]]:
@@ -38,6 +38,20 @@ def constant_pad_nd(input: Array, pad: Sequence[int], value: Raw | None = None) 
     return padded(input, 0, widths, 0 if value is None else value)
 
 
+def _bordered(x: Any, dim: int, before: int, after: int, mode: str) -> Any:
+    size = x.shape[dim]
+
+    def border(width: int, is_before: bool) -> Any:
+        length, inset = 1 if mode == "replicate" else width, int(mode == "reflect")
+        start = inset if is_before != (mode == "circular") else size - length - inset
+        part = sliced(x, [*[slice(None)] * dim, slice(start, start + length, 1)])
+        if mode == "replicate":
+            return xp.broadcast_to(part, (*x.shape[:dim], width, *x.shape[dim + 1 :]))
+        return xp.flip(part, dim) if mode == "reflect" else part
+
+    return xp.concatenate([border(before, True), x, border(after, False)], dim)
+
+
 def _float_if_mirrored(given: dict[str, Any]) -> Precision | None:
     listed = given["mode"] == "replicate" or (given["mode"] == "reflect" and len(given["pad"]) < 6)
     return "float" if listed else None
@@ -54,7 +68,7 @@ def _float_if_mirrored(given: dict[str, Any]) -> Precision | None:
 def pad_from_input(input: Array, pad: Sequence[int], mode: str) -> Array:
     """`input` with a border of its own elements: mirrored, repeated from the edge, or wrapped around."""
     widths, rank = _widths(input, pad), len(pad) // 2
-    if mode not in _NUMPY_MODES:
+    if mode not in _MODES:
         raise NotImplementedError(f"Unrecognised padding mode {mode}")
     if not 1 <= rank <= 3 or input.ndim - rank not in (1, 2):
         raise NotImplementedError(
@@ -72,7 +86,7 @@ def pad_from_input(input: Array, pad: Sequence[int], mode: str) -> Array:
         if size + before + after < (mode != "circular"):
             raise RuntimeError(f"input of size {size} at dimension {dim} is too small for padding ({before}, {after})")
     crops = [(min(before, 0), min(after, 0)) for before, after in widths]
-    borders = [(max(before, 0), max(after, 0)) for before, after in widths]
-    if mode == "circular":
-        return xp.pad(padded(input, 0, crops), borders, "wrap")
-    return padded(xp.pad(input, borders, _NUMPY_MODES[mode]), 0, crops)
+    result = padded(input, 0, crops) if mode == "circular" else input
+    for dim, (before, after) in list(enumerate(widths))[-rank:]:
+        result = _bordered(result, dim, max(before, 0), max(after, 0), mode)
+    return result if mode == "circular" else padded(result, 0, crops)

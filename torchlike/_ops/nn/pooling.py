@@ -280,15 +280,17 @@ class _EndToEnd:
 
 
 def _bin_maxima(x: Any, counts: dict[int, int]) -> Any:
-    """Adaptive max pooling, as pooling over windows of one size."""
-    slides = {}
+    """Adaptive max pooling, as one window over each bin."""
+    leading = x.shape[: min(counts)]
+    shape, slides = list(leading), {}
     for dim, count in counts.items():
         width, rest = divmod(x.shape[dim], count)
         if rest:
             width += 2
             x = resampled(x, dim, count * width, _EndToEnd(int(count)))
-        slides[dim] = Slide(x.shape[dim], width, width, 1, 0, 0)
-    return _reduce_window(x, slides, maximum=True)
+        slides[len(shape)], slides[len(shape) + 1] = Slide(count, 1, 1, 1, 0, 0), Slide(width, width, 1, 1, 0, 0)
+        shape += count, width
+    return _reduce_window(x.reshape(shape), slides, maximum=True).reshape(*leading, *counts.values())
 
 
 def _bin_counts(name: str, input: Any, output_size: Any, rank: int) -> dict[int, int]:
