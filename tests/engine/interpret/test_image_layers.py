@@ -20,7 +20,7 @@ LAYERS = [
     "F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False)",
     "F.adaptive_avg_pool2d(x, (3, None)), F.adaptive_max_pool2d(x, (3, 1)), F.adaptive_max_pool2d(x, 6, True)",
     "[F.interpolate(x, (w + 1, 2 * h), mode=mode) for mode in ('nearest', 'bilinear', 'bicubic', 'area')]",
-    "F.interpolate(x, scale_factor=0.6, mode='bilinear', antialias=True), F.interpolate(x, scale_factor=2)",
+    "F.interpolate(x, scale_factor=0.6, mode='bilinear', antialias=True), F.interpolate(x[0], scale_factor=2)",
     "F.grid_sample(x, F.affine_grid(given(2, 2, 3), x.shape, False), 'bilinear', 'reflection', False)",
     "F.batch_norm(x, None, None, given(4), given(4), True), F.group_norm(x, 2, given(4), given(4))",
     "[F.pad(x, (1, 2, 2, 1), mode) for mode in ('reflect', 'replicate', 'circular')]",
