@@ -181,6 +181,13 @@ def test_a_script_pickles_after_it_has_run():
     np.testing.assert_allclose(again(np.ones(3, "float32"))[0], [1 / 3] * 3, rtol=1e-6)
 
 
+def test_a_type_with_real_sizes_is_never_taken_for_a_symbolic_one():
+    for size in range(2, 200):
+        symbolic = [jax.core.ShapedArray(tuple(Hinted([size]).sizes), np.float32) for _ in range(30)]
+        assert type(jax.core.ShapedArray((size,), np.float32).shape[0]) is int
+        assert all(type(aval.shape[0]) is not int for aval in symbolic)
+
+
 def test_equal_sizes_share_a_variable():
     scope = Hinted([4, 9, 4])
     assert scope.sizes[0] is scope.sizes[2] and scope.sizes[0] + 5 == scope.sizes[1]

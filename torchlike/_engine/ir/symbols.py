@@ -104,6 +104,9 @@ class Hinted(Watched):
 
     def are_equal(self, size: Any, other: Any, proven: Callable[[Any, Any], bool], caller: FrameType) -> bool:
         """Whether they are for the hints."""
+        # JAX interns types in a table that compares keys whose hashes differ, and would give ours to real sizes.
+        if caller.f_code.co_name == "__new__":
+            return proven(size, other)
         return size is other or (self.can_compare(other) and self.decide(size, "==", other))
 
     def can_compare(self, other: Any) -> bool:
