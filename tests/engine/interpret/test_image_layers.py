@@ -87,3 +87,21 @@ def test_one_image_sampled_in_pieces(mode, padding_mode):
     with mock.patch.object(grids, "_POINTS", 10):
         for arguments in [(1, 4, False), (2, 4, True), (1, 1, True)]:
             agree(case, *arguments)
+
+
+def test_transforms_empty_batches_and_halves():
+    def case(torch):
+        F, func = torch.nn.functional, torch.func
+        x, w = torch.tensor(normal(3, 1, 2, 6, 5, dtype="float64")), torch.tensor(normal(2, 2, 2, 2, dtype="float64"))
+
+        def layers(x, w):
+            y = F.interpolate(F.max_pool2d(F.conv2d(x, w, padding=1), 3, 2).sin(), (4, 5), mode="bilinear")
+            return F.conv_transpose2d(y, w, stride=2)
+
+        gradient = func.grad(lambda x, w: layers(x, w).square().sum(), (0, 1))
+        half = F.interpolate(F.conv2d(on_device(x[0].half()), w.half()), (4, 7), mode="bicubic")
+        mapped = func.vmap(gradient, (0, None))(x, w)
+        empty = F.grid_sample(x[0, :0], x[0, :0].permute(0, 2, 3, 1), align_corners=False)
+        return mapped, func.jvp(gradient, (x[0], w), (x[1], w.cos())), gradient(x[0, :0], w), empty, half
+
+    agree(case)

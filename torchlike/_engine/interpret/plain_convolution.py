@@ -1,7 +1,7 @@
 """A layer's convolution and its two gradients, as one primitive for the interpreter.
 
-JAX's own gradients need real sizes. An image, a weight and a result are the three arguments of one form that is linear in
-each, and the primitive takes any two of them to the third.
+JAX's own gradients need real sizes. An image, a weight and a result are the three arguments of one form that is linear
+in each, and the primitive takes any two of them to the third.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ def third(a: np.ndarray, b: np.ndarray, *, role: int, shape: Any, geometry: Geom
             Walk(size, kernel, 1, dilation, (kernel - 1) * dilation - before)
             for size, kernel, (_, dilation, before) in zip(sizes, a.shape[2:], geometry, strict=True)
         ]
-        turned = _grouped(a, 0, groups).swapaxes(1, 2)[(..., *[slice(None, None, -1)] * len(sizes))]
+        turned = np.flip(_grouped(a, 0, groups).swapaxes(1, 2), tuple(range(-len(sizes), 0)))
         return convolved(_grouped(b, 1, groups), turned, walks, [stride for stride, *_ in geometry]).reshape(shape)
     walks = [
         Walk(kernel, steps, dilation, stride, before)

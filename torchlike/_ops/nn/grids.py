@@ -157,6 +157,8 @@ def grid_sample(input: Array, grid: Array, mode: str, padding_mode: str, align_c
         read, pieces = _reader(maps), batch * points.shape[2] // _POINTS if on_host() else 1
         parts = np.array_split(points, pieces, 2) if pieces > 1 else [points]
         # Stacked, the coordinates are contiguous.
-        found = [_sampled(read, sizes, xp.asarray([part[..., at] for at in range(len(sizes))]), *options) for part in parts]
+        found = [
+            _sampled(read, sizes, xp.asarray([part[..., at] for at in range(len(sizes))]), *options) for part in parts
+        ]
         values = xp.concatenate(found, 2) if pieces > 1 else found[0]
     return values.reshape(*input.shape[:2], *grid.shape[1:-1])
