@@ -1,8 +1,10 @@
 """A kernel is traced once for a family of sizes, and that trace is right wherever it is used."""
 
+import gc
 import math
 import pickle
 import random
+import weakref
 
 import jax
 import numpy as np
@@ -210,3 +212,15 @@ def test_views_and_joins_have_pytorchs_gradients(seed):
         return x, leaf.grad
 
     agree(case)
+
+
+def test_a_trace_keeps_no_tensor_alive(traces):
+    gc.disable()
+    try:
+        tensor = torchlike.ones(2, 3, requires_grad=True) * 2
+        held = weakref.ref(tensor)
+        tensor.mean(1)
+        del tensor
+        assert "mean" in traces and held() is None
+    finally:
+        gc.enable()
