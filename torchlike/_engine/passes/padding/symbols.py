@@ -11,7 +11,7 @@ from jax import export
 from ...ir.symbols import Refusal as Refusal
 from ...ir.symbols import Watched, is_aware
 
-VARIABLES = ("a", "b", "c", "d")
+VARIABLES = ("a", "b", "c", "d", *(f"d{at}" for at in range(4, 4096)))
 Ranges = tuple[tuple[int, int], ...]
 
 
