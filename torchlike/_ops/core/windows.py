@@ -8,10 +8,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.export import is_symbolic_dim
 
+from ..._engine.interpret.windows import Walk, extended
 from ..._engine.passes.padding.symbols import surely_equal
+from ..._engine.system.target import PLAIN, target
 from .shapes import Shape
 from .xp import on_host, xp
 
@@ -42,6 +45,11 @@ class Slide(NamedTuple):
         return (self.before + self.size + self.after - self.reach) // self.stride + 1
 
     @property
+    def walk(self) -> Walk:
+        """The same windows, as NumPy's code takes them."""
+        return Walk(self.steps, self.kernel, self.stride, self.dilation, self.before)
+
+    @property
     def tiles(self) -> bool:
         """Whether the windows lie end to end, so that a reshape separates them."""
         return self.reach == self.kernel and (self.stride == self.kernel or self.steps == 1)
@@ -53,7 +61,8 @@ class Slide(NamedTuple):
 
     def positions(self) -> np.ndarray:
         """The index that each tap of each window reads, as (steps, kernel). Padding is out of range."""
-        return np.arange(self.steps)[:, None] * self.stride + np.arange(self.kernel) * self.dilation - self.before
+        ns = namespace_for(*self)
+        return ns.arange(self.steps)[:, None] * self.stride + ns.arange(self.kernel) * self.dilation - self.before
 
     def inside(self) -> np.ndarray:
         """Which of `positions` are not padding."""
@@ -69,6 +78,16 @@ class Slide(NamedTuple):
         before, after = self.before - first * self.dilation, self.after - last * self.dilation
         shorter = self._replace(kernel=self.kernel - first - last, before=before, after=after)
         return shorter, slice(first, self.kernel - last)
+
+
+def in_numpy() -> bool:
+    """Whether the op is running on NumPy arrays, or being traced for the interpreter."""
+    return on_host() or target() == PLAIN
+
+
+def namespace_for(*sizes: Any) -> Any:
+    """What a table over these sizes is made with: NumPy, which makes it a constant, unless one is symbolic."""
+    return jnp if any(map(is_symbolic_dim, sizes)) else np
 
 
 def per_dim(caller: str, name: str, given: Any, rank: int) -> Shape:
@@ -98,13 +117,13 @@ def padded(x: Any, first: int, widths: Sequence[tuple[int, int]], fill: Any = 0)
     """`x` with `fill` before and after the dimensions from `first` on. A negative width crops."""
     if all(surely_equal(width, 0) for pair in widths for width in pair):
         return x
-    widths = [*[(0, 0)] * first, *widths, *[(0, 0)] * (x.ndim - first - len(widths))]
+    widths = [*widths, *[(0, 0)] * (x.ndim - first - len(widths))]
     fill = xp.asarray(fill).astype(x.dtype)
     if not on_host():
-        return jax.lax.pad(x, fill, [(before, after, 0) for before, after in widths])
-    result = np.full([max(a, 0) + size + max(b, 0) for size, (a, b) in zip(x.shape, widths, strict=True)], fill)
-    result[tuple(slice(max(a, 0), max(a, 0) + size) for size, (a, _) in zip(x.shape, widths, strict=True))] = x
-    return result[tuple(slice(max(-a, 0), min(b, 0) or None) for a, b in widths)]
+        return jax.lax.pad(x, fill, [(0, 0, 0)] * first + [(before, after, 0) for before, after in widths])
+    return extended(
+        x, [Walk(a + size + b, before=a) for size, (a, b) in zip(x.shape[first:], widths, strict=True)], fill
+    )
 
 
 def _tap_slices(first: int, slides: Sequence[Slide]) -> Iterator[tuple[slice, ...]]:
@@ -115,7 +134,8 @@ def _tap_slices(first: int, slides: Sequence[Slide]) -> Iterator[tuple[slice, ..
     return itertools.product(*[[slice(None)]] * first, *per_slide)
 
 
-def _sliced(x: Any, slices: Sequence[slice]) -> Any:
+def sliced(x: Any, slices: Sequence[slice]) -> Any:
+    """`x[slices]`, where each slice is whole or has all three of its numbers."""
     if on_host():
         return x[tuple(slices)]
     # Spelt out, so that the gradient is certain to be a pad and not a scatter.
@@ -151,14 +171,14 @@ def taps(x: Any, first: int, slides: Sequence[Slide], fill: Any = 0, settle: boo
     symbolic = any(is_symbolic_dim(size) for s in slides for size in s)
     if on_host() or symbolic or math.prod(strides) > _MAX_PHASES:
         x = hold(padded(x, first, [(s.before, max(s.after, 0)) for s in slides], fill))
-        return [_sliced(x, slices) for slices in _tap_slices(first, slides)]
+        return [sliced(x, slices) for slices in _tap_slices(first, slides)]
     # With an array for each phase of the strides, slices and their gradients move whole rows.
     phases = [hold(phase) for phase in xp.unstack(_tiles(x, first, list(map(_phases, slides)), fill), axis=first)]
     found = []
     for offsets in itertools.product(*[range(0, s.reach, s.dilation) for s in slides]):
         starts, phase = np.divmod(offsets, strides)
         rows = [slice(int(start), int(start) + s.steps, 1) for start, s in zip(starts, slides, strict=True)]
-        found.append(_sliced(phases[np.ravel_multi_index(phase, strides)], [*[slice(None)] * first, *rows]))
+        found.append(sliced(phases[np.ravel_multi_index(phase, strides)], [*[slice(None)] * first, *rows]))
     return found
 
 
