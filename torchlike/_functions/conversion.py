@@ -86,9 +86,17 @@ def _has_format(tensor: Tensor, form: memory_format) -> bool:
     return tensor.is_contiguous(form) and has_channels_last(tensor._layout) == (form.name != "contiguous_format")
 
 
+def _already_has(tensor: Tensor, given: Any) -> bool:
+    if type(given) is device or type(given) is str:
+        return (CPU if type(given) is str and given == "cpu" else resolve(given)) is tensor._device
+    return given is tensor._dtype
+
+
 @method()
 def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """The tensor with another device, dtype or memory format, or itself if it has them already."""
+    if len(args) == 1 and not kwargs and _already_has(self, args[0]):
+        return self
     place, dtype, copy, form = parse_to(*args, **kwargs)
     place, dtype = place or self._device, dtype or self._dtype
     if place is self._device and dtype is self._dtype and not copy and _has_format(self, form):
@@ -121,7 +129,9 @@ def type_as(self: Tensor, other: Tensor) -> Tensor:
 
 def _caster(dtype: dtypes.dtype) -> Callable[..., Tensor]:
     def cast(self: Tensor, memory_format: memory_format = _PRESERVE) -> Tensor:
-        return to(self, dtype, memory_format=memory_format)
+        if memory_format is not _PRESERVE:
+            return to(self, dtype, memory_format=memory_format)
+        return self if dtype is self._dtype else _copy(self, dtype, _PRESERVE)
 
     cast.__doc__ = f"The tensor as {dtype}."
     return cast

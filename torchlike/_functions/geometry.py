@@ -53,7 +53,10 @@ def _dimension(tensor: Tensor, dim: int) -> int:
 @method()
 def size(self: Tensor, dim: int | None = None) -> Any:
     """The shape, or the size of one dimension."""
-    return self._layout.size if dim is None else self._layout.shape[_dimension(self, dim)]
+    shape = self._layout.shape
+    if type(dim) is int and -len(shape) <= dim < len(shape):
+        return shape[dim]
+    return self._layout.size if dim is None else shape[_dimension(self, dim)]
 
 
 @method()

@@ -10,9 +10,11 @@ import numpy as np
 
 from .._ops.math.arithmetic import rsub
 from .._tensor.dispatch import call
-from .._tensor.overriding import hooked, unhooked
-from .._tensor.registry import method
+from .._tensor.inplace import call_in_place
+from .._tensor.overriding import hooked, hooked_pair, unhooked
+from .._tensor.registry import APPLIED, method
 from .._tensor.tensor import Tensor
+from . import pointwise, products  # noqa: F401  They publish some of the methods.
 
 _OPERANDS = (Tensor, float, int, complex, np.generic, np.ndarray)
 
@@ -22,8 +24,8 @@ _ARITHMETIC = {
     "pow": "pow", "matmul": "matmul", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
     "lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift",
 }  # fmt: skip
-_OTHERS = {"neg": "neg", "pos": "positive", "abs": "abs", "invert": "bitwise_not"}
-_OTHERS |= {name: name for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+_UNARY = {"neg": "neg", "pos": "positive", "abs": "abs", "invert": "bitwise_not"}
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 # The operators that `__torch_function__` hears of as a named method.
 _SHOWN_AS = {
     "__add__": "add", "__radd__": "add", "__iadd__": "add_", "__sub__": "sub", "__isub__": "sub_", "__mul__": "mul",
@@ -39,26 +41,49 @@ def _plain_method(name: str) -> Callable[..., Any]:
     return unhooked(vars(Tensor)[name])
 
 
-def _publish(symbol: str, name: str, reflected: bool = False) -> None:
-    method_of = functools.cache(functools.partial(_plain_method, name))
+def _applying(name: str) -> Callable[[Tensor, Any], Any]:
+    """An operator's work. If the method only applies an op, it does so itself, which saves binding the arguments."""
+    plain, op = _plain_method(name), APPLIED.get(_plain_method(name.removesuffix("_")))
+    if op is None:
+        return lambda self, other: plain(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+    rest = op.remaining[2]
 
-    def apply(self: Tensor, *others: Any) -> Any:
-        if others and not isinstance(others[0], _OPERANDS):
+    def apply(self: Tensor, other: Any) -> Any:
+        return call(op, (self, other) + rest) if isinstance(other, _OPERANDS) else NotImplemented  # noqa: RUF005
+
+    def apply_in_place(self: Tensor, other: Any) -> Any:
+        if not isinstance(other, _OPERANDS):
             return NotImplemented
-        return method_of()(*others, self) if reflected else method_of()(self, *others)
+        with self._storage.lock:
+            return call_in_place(op, (self, other) + rest)  # noqa: RUF005
 
-    shown = functools.partial(getattr, Tensor, _SHOWN_AS.get(symbol, symbol))
-    setattr(Tensor, symbol, hooked(apply, "torchlike", f"Tensor.{symbol}", shown))
+    return apply_in_place if name.endswith("_") else apply
+
+
+def _reflected(name: str) -> Callable[[Tensor, Any], Any]:
+    plain = _plain_method(name)
+    return lambda self, other: plain(other, self) if isinstance(other, _OPERANDS) else NotImplemented
+
+
+def _shown(symbol: str) -> Callable[[], Callable[..., Any]]:
+    return functools.partial(getattr, Tensor, _SHOWN_AS.get(symbol, symbol))
+
+
+def _publish(symbol: str, apply: Callable[[Tensor, Any], Any]) -> None:
+    setattr(Tensor, symbol, hooked_pair(apply, f"Tensor.{symbol}", _shown(symbol)))
 
 
 for _symbol, _name in _ARITHMETIC.items():
-    _publish(f"__{_symbol}__", _name)
+    _publish(f"__{_symbol}__", _applying(_name))
     if _symbol not in ("sub", "truediv"):
-        _publish(f"__r{_symbol}__", _name, reflected=_symbol not in ("add", "mul"))
+        _publish(f"__r{_symbol}__", _applying(_name) if _symbol in ("add", "mul") else _reflected(_name))
     if _symbol != "matmul":
-        _publish(f"__i{_symbol}__", _name + "_")
-for _symbol, _name in _OTHERS.items():
-    _publish(f"__{_symbol}__", _name)
+        _publish(f"__i{_symbol}__", _applying(_name + "_"))
+for _name in _COMPARISONS:
+    _publish(f"__{_name}__", _applying(_name))
+for _symbol, _name in _UNARY.items():
+    _symbol = f"__{_symbol}__"
+    setattr(Tensor, _symbol, hooked(_plain_method(_name), "torchlike", f"Tensor.{_symbol}", _shown(_symbol)))
 
 
 @method("__rsub__")

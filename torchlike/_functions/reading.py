@@ -21,10 +21,10 @@ def _note_read(tensor: Tensor, how: str) -> None:
         reads.note(tensor, how)
 
 
-def _builtin_array(tensor: Tensor, how: str) -> np.ndarray:
-    _note_read(tensor, how)
-    array = array_of(tensor)
-    return array.astype(np.float32) if tensor._dtype is dtypes.bfloat16 else array
+def _element(tensor: Tensor) -> Any:
+    _note_read(tensor, ".item()")
+    number = tensor._storage.contents().item(tensor._offset)
+    return float(number) if tensor._dtype is dtypes.bfloat16 else number
 
 
 @method()
@@ -32,13 +32,15 @@ def item(self: Tensor) -> Any:
     """The only element, as a Python number."""
     if self._layout.numel != 1:
         raise RuntimeError(f"a Tensor with {self._layout.numel} elements cannot be converted to Scalar")
-    return _builtin_array(self, ".item()").item()
+    return _element(self)
 
 
 @method()
 def tolist(self: Tensor) -> Any:
     """The elements as nested lists of Python numbers."""
-    return _builtin_array(self, ".tolist()").tolist()
+    _note_read(self, ".tolist()")
+    array = array_of(self)
+    return (array.astype(np.float32) if self._dtype is dtypes.bfloat16 else array).tolist()
 
 
 @both()
@@ -48,13 +50,13 @@ def is_nonzero(input: Tensor) -> bool:
     if input._layout.numel != 1:
         count = "more than one value" if input._layout.numel else "no values"
         raise RuntimeError(f"Boolean value of Tensor with {count} is ambiguous. Use .any() or .all().")
-    return bool(item(input))
+    return bool(_element(input))
 
 
 def _number(tensor: Tensor) -> Any:
     if tensor._layout.numel != 1:
         raise ValueError("only one element tensors can be converted to Python scalars")
-    return item(tensor)
+    return _element(tensor)
 
 
 method("__float__")(lambda self: float(_number(self)))
@@ -66,7 +68,7 @@ method("__complex__")(lambda self: complex(_number(self)))
 def _index(self: Tensor) -> int:
     if self._layout.numel != 1 or self._dtype._kind > dtypes.INTEGRAL:
         raise TypeError("only integer tensors of a single element can be converted to an index")
-    return int(item(self))
+    return int(_element(self))
 
 
 @method("__format__")

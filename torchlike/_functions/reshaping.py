@@ -150,8 +150,9 @@ def _picked(layout: Layout, dims: tuple[int, ...]) -> tuple[Layout, int]:
 @both()
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     """The dimensions in another order."""
-    wanted = tuple(axis(dim, input.ndim) for dim in integers(order if dims is None else (dims,)))
-    if len(wanted) != input.ndim:
+    ndim = len(input._layout.shape)
+    wanted = tuple([axis(dim, ndim) for dim in integers(order if dims is None else (dims,))])
+    if len(wanted) != ndim:
         raise RuntimeError(
             "permute(): number of dimensions in the tensor input does not match the length of the desired ordering "
             f"of dimensions i.e. input.dim() = {input.ndim} is not equal to len(dims) = {len(wanted)}"
@@ -164,7 +165,7 @@ def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
 @both("transpose", "swapdims", "swapaxes")
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Two dimensions swapped."""
-    order = list(range(input.ndim))
+    order = list(range(len(input._layout.shape)))
     a, b = axis(dim0, len(order)), axis(dim1, len(order))
     if order:
         order[a], order[b] = b, a
@@ -211,8 +212,8 @@ def squeeze(input: Tensor, dim: Any = None, *more: int) -> Tensor:
     """Without the dimensions of size 1, or without those of them that are named."""
     shape = input._layout.shape
     named = () if dim in ((), []) else axes((dim, *more) if more else dim, len(shape))
-    kept = tuple(at for at, size in enumerate(shape) if size != 1 or at not in named)
-    name = f"SqueezeBackward{0 if dim is None else 2 if more or isinstance(dim, Sequence) else 1}"
+    kept = tuple([at for at, size in enumerate(shape) if size != 1 or at not in named])
+    name = f"SqueezeBackward{0 if dim is None else 2 if more or isinstance(dim, (tuple, list)) else 1}"
     return make_view(input, name, _picked, kept)
 
 

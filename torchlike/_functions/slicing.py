@@ -120,7 +120,9 @@ def tensor_split(input: Tensor, indices_or_sections: Any = None, dim: int = 0, *
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Every slice along a dimension."""
     dim = _dimension(input, dim, "unbind")
-    parts = [selected(input._layout, dim, index) for index in range(input._layout.shape[dim])]
+    count, stride = input._layout.shape[dim], input._layout.strides[dim]
+    rest = selected(input._layout, dim, 0)[0] if count else input._layout
+    parts = [(rest, index * stride) for index in range(count)]
     return make_parts(input, "UnbindBackward0", parts, dim, squeeze=True)
 
 

@@ -10,10 +10,12 @@ import numpy as np
 
 from .._ops.core import dtypes
 from .._ops.core.strided import Layout, strided
+from .._ops.core.xp import converted
 from .._ops.indexing.by_tensors import index, index_put, masked_fill
 from .._tensor.dispatch import call
 from .._tensor.foreign import refuse_pytorch
-from .._tensor.inplace import assign
+from .._tensor.history import requires_grad
+from .._tensor.inplace import assign, fill, rewrite_with_itself
 from .._tensor.registry import both, method
 from .._tensor.tensor import Tensor, array_of, from_array
 from .._tensor.tracing import is_traced
@@ -21,25 +23,27 @@ from .._tensor.views import make_view
 from .creation import tensor as new_from_data
 from .ranges import check_fits
 from .slicing import selected
+from .writing import copy_
 
 _MASKS = (dtypes.bool, dtypes.uint8)
+_SEQUENCES = (list, tuple, range, np.ndarray)
+_ALL = slice(None)
 
 
 def _as_item(item: Any) -> Any:
-    """One entry of a subscript as None, Ellipsis, a slice, a bool, an int or a tensor."""
-    if item is None or item is Ellipsis or type(item) in (int, slice, bool):
-        return item
-    if isinstance(item, (list, tuple, range, np.ndarray)):
+    """An entry of a subscript that is no int, slice, None or Ellipsis, as a bool, an int or a tensor."""
+    if isinstance(item, _SEQUENCES):
         item = new_from_data(item)
         if item._dtype.is_floating_point and not item._layout.numel:
             item = item.long()
     if isinstance(item, Tensor):
         if item._dtype._kind > dtypes.INTEGRAL:
             raise IndexError("tensors used as indices must be long, int, byte or bool tensors")
-        if item._layout.shape or (is_traced(item) and item._dtype not in _MASKS):
+        if item._layout.shape or (not item._storage.host and is_traced(item) and item._dtype not in _MASKS):
             return item
-        return bool(item) if item._dtype in _MASKS else int(item)
-    if isinstance(item, np.bool_):
+        number = item._storage.contents().item(item._offset)
+        return bool(number) if item._dtype in _MASKS else number
+    if isinstance(item, (bool, np.bool_)):
         return bool(item)
     # One element would pass for an int, and lose its dimensions.
     refuse_pytorch("indexing", item)
@@ -52,30 +56,36 @@ def _as_item(item: Any) -> Any:
         ) from None
 
 
-def _width(item: Any) -> int:
-    """How many of the tensor's dimensions an entry uses up."""
-    if isinstance(item, Tensor):
-        return item.ndim if item._dtype in _MASKS else 1
-    return type(item) in (int, slice)
+def _width(index: Tensor) -> int:
+    """How many of the tensor's dimensions an index tensor uses up."""
+    return len(index._layout.shape) if index._dtype in _MASKS else 1
 
 
-def _parse(subscript: Any, ndim: int) -> list[Any]:
-    """The entries of a subscript, with any ellipsis spelt out."""
-    # A short list that holds slices or sequences stands for a tuple, as in old NumPy.
-    if type(subscript) is list and len(subscript) < 32 and any(map(_stands_alone, subscript)):
-        subscript = tuple(subscript)
-    items = [_as_item(item) for item in (subscript if isinstance(subscript, tuple) else (subscript,))]
-    spare = ndim - sum(map(_width, items))
+def _parse(subscript: Any, ndim: int) -> tuple[list[Any], bool]:
+    """The entries of a subscript with any ellipsis spelt out, and whether some are tensors or bools."""
+    if not isinstance(subscript, tuple):
+        # A short list that holds slices or sequences stands for a tuple, as in old NumPy.
+        as_tuple = type(subscript) is list and len(subscript) < 32 and any(map(_stands_alone, subscript))
+        subscript = subscript if as_tuple else (subscript,)
+    items: list[Any] = []
+    spare, gap, gathers = ndim, None, False
+    for item in subscript:
+        if item is Ellipsis:
+            gap = len(items) if gap is None else gap
+            continue
+        if type(item) is int or type(item) is slice:
+            spare -= 1
+        elif item is not None:
+            if type(item := _as_item(item)) is int:
+                spare -= 1
+            else:
+                spare, gathers = spare if type(item) is bool else spare - _width(item), True
+        items.append(item)
     if spare < 0:
         raise IndexError(f"too many indices for tensor of dimension {ndim}")
-    spelt = []
-    for item in items:
-        if item is Ellipsis:
-            spelt += [slice(None)] * spare
-            spare = 0
-        else:
-            spelt.append(item)
-    return spelt
+    if gap is not None:
+        items[gap:gap] = [_ALL] * spare
+    return items, gathers
 
 
 def _stands_alone(item: Any) -> bool:
@@ -84,59 +94,67 @@ def _stands_alone(item: Any) -> bool:
 
 def _sliced(layout: Layout, items: Sequence[Any]) -> tuple[Layout, int]:
     """Apply the ints, slices and new axes. Dimensions that tensors index are kept whole."""
-    shape: list[int] = []
-    strides: list[int] = []
+    sizes, steps = layout.shape, layout.strides
+    shape: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
     offset = dim = 0
     for item in items:
         if type(item) is int:
-            offset += selected(layout, dim, item)[1]
+            offset += item * steps[dim] if 0 <= item < sizes[dim] else selected(layout, dim, item)[1]
             dim += 1
         elif type(item) is slice:
             if item.step is not None and item.step <= 0:
                 raise ValueError("step must be greater than zero. To reverse a dimension, use .flip(dim).")
-            part = range(layout.shape[dim])[item]
-            shape.append(len(part))
-            strides.append(layout.strides[dim] * part.step)
-            offset += layout.strides[dim] * part.start
+            part = range(sizes[dim])[item]
+            shape += (len(part),)
+            strides += (steps[dim] * part.step,)
+            offset += steps[dim] * part.start
             dim += 1
         elif isinstance(item, Tensor):
             end = dim + _width(item)
-            shape += layout.shape[dim:end]
-            strides += layout.strides[dim:end]
+            shape += sizes[dim:end]
+            strides += steps[dim:end]
             dim = end
         else:
-            shape.append(1)
-            strides.append(layout.shape[dim] * layout.strides[dim] if dim < len(layout.shape) else 1)
-    return strided((*shape, *layout.shape[dim:]), (*strides, *layout.strides[dim:])), offset
+            shape += (1,)
+            strides += (sizes[dim] * steps[dim] if dim < len(sizes) else 1,)
+    return strided(shape + sizes[dim:], strides + steps[dim:]), offset
 
 
 def _grad_name(items: Sequence[Any]) -> str:
     for item in reversed(items):
         if type(item) is not slice:
             return "SelectBackward0" if type(item) is int else "UnsqueezeBackward0"
-        if item != slice(None):
+        if item != _ALL:
             return "SliceBackward0"
     return "SliceBackward0" if len(items) == 1 else "AliasBackward0"
 
 
 def _split(tensor: Tensor, subscript: Any) -> tuple[Tensor, list[Tensor | None]]:
     """The view that the plain entries give, and the index tensors, if any, that then apply to it."""
-    items = _parse(subscript, tensor.ndim)
+    items, gathers = _parse(subscript, len(tensor._layout.shape))
     indices: list[Tensor | None] = []
-    for item in items:
-        if type(item) is bool:
-            indices.append(from_array(np.zeros(int(item), np.int64)))
-        elif type(item) is not int:
-            indices.append(item if isinstance(item, Tensor) else None)
-    while indices and indices[-1] is None:
-        indices.pop()
-    if indices and all(isinstance(item, Tensor) or item == slice(None) for item in items):
-        return tensor, indices
-    return make_view(tensor, _grad_name(items), _sliced, items), indices
+    if gathers:
+        whole = True
+        for item in items:
+            if isinstance(item, Tensor):
+                indices.append(item)
+                continue
+            whole = whole and item == _ALL
+            if type(item) is not int:
+                indices.append(from_array(np.zeros(int(item), np.int64)) if type(item) is bool else None)
+        while indices[-1] is None:
+            indices.pop()
+        if whole:
+            return tensor, indices
+    return make_view(tensor, _grad_name(items) if requires_grad(tensor) else "", _sliced, items), indices
 
 
 def _check_mask(mask: Tensor, tensor: Tensor, dim: int) -> None:
-    for at, (size, wanted) in enumerate(zip(mask.shape, tensor.shape[dim:], strict=False)):
+    sizes = mask._layout.shape
+    if sizes == tensor._layout.shape[dim : dim + len(sizes)]:
+        return
+    for at, (size, wanted) in enumerate(zip(sizes, tensor.shape[dim:], strict=False)):
         if size != wanted:
             raise IndexError(
                 f"The shape of the mask {list(mask.shape)} at index {at} does not match the shape of the indexed "
@@ -150,10 +168,10 @@ def _positions(tensor: Tensor, indices: Sequence[Tensor | None]) -> list[Tensor 
     for item in indices:
         if item is not None and item._dtype in _MASKS:
             _check_mask(item, tensor, len(found))
-            found += [from_array(np.array(places)) for places in np.nonzero(array_of(item))]
+            found += [from_array(places.copy()) for places in array_of(item).nonzero()]
         else:
             found.append(item)
-    if len(found) > tensor.ndim:
+    if len(found) > len(tensor._layout.shape):
         raise IndexError(f"too many indices for tensor of dimension {tensor.ndim}")
     return found
 
@@ -187,29 +205,38 @@ def index_put_(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, 
     return assign(input, _index_put(input, indices, values, accumulate))
 
 
-@method("__setitem__")
-def _write(self: Tensor, subscript: Any, value: Any) -> None:
+def _as_element(value: Any, target: Tensor) -> Any:
+    """A number that is assigned to a tensor."""
     if isinstance(value, np.generic):
         value = value.item()
-    if not isinstance(value, (Tensor, bool, int, float, complex)):
-        raise TypeError(f"can't assign a {type(value).__name__} to a {self.type()}. Wrap it in torch.as_tensor().")
-    check_fits(value, self._dtype, lenient=True)
-    if self._dtype in dtypes.HALVES and not isinstance(value, Tensor):
-        with np.errstate(over="ignore"):
-            value = float(np.asarray(value).astype(self._dtype._numpy))
+    if not isinstance(value, (int, float, complex)):
+        raise TypeError(f"can't assign a {type(value).__name__} to a {target.type()}. Wrap it in torch.as_tensor().")
+    check_fits(value, target._dtype, lenient=True)
+    return float(converted(value, target._dtype._numpy)) if target._dtype in dtypes.HALVES else value
+
+
+@method("__setitem__")
+def _write(self: Tensor, subscript: Any, value: Any) -> None:
+    if not isinstance(value, Tensor):
+        value = _as_element(value, self)
     part, indices = _split(self, subscript)
-    single = not isinstance(value, Tensor) or not value._layout.shape
     if not indices:
-        while isinstance(value, Tensor) and value.ndim > part.ndim and value._layout.shape[0] == 1:
-            value = value[0]
-        (part.fill_ if single else part.copy_)(value)
+        if not isinstance(value, Tensor):
+            fill(part, value, "FillBackward2")
+        elif not rewrite_with_itself(part, value):
+            while len(value._layout.shape) > len(part._layout.shape) and value._layout.shape[0] == 1:
+                value = value[0]
+            copy_(part, value)
         return
+    single = not isinstance(value, Tensor) or not value._layout.shape
     *whole, mask = indices
     one_value = single or value._layout.numel == 1
     if one_value and mask is not None and mask._dtype in _MASKS and all(item is None for item in whole):
         # One value under one mask is a `where`, whose shape does not depend on the mask's values.
         _check_mask(mask, part, len(whole))
-        mask = mask.bool().reshape(*mask.shape, *[1] * (part.ndim - len(whole) - mask.ndim))
+        mask = mask if mask._dtype is dtypes.bool else mask.bool()
+        if trailing := part.ndim - len(whole) - mask.ndim:
+            mask = mask.reshape(*mask.shape, *[1] * trailing)
         assign(part, call(masked_fill, (part, mask, value if single else value.reshape(()))))
     else:
         if single:

@@ -23,7 +23,7 @@ from .._ops.core.plan import NumberSlot, Plan, SlotList, TensorSlot
 from .autocast import chosen_op
 from .cuts import carried, dead_terms, merged
 from .device import CPU, device
-from .history import Edge, KernelNode, edge_of, link, mask_of
+from .history import KernelNode, edge_of, link
 from .memory_order import follow_operands, keep_memory_order
 from .mode import mode
 from .reach import node_type_of
@@ -86,39 +86,37 @@ def _list_slots(op: Op, at: int, given: Any, tensors: list[Tensor]) -> SlotList:
 
 def _plan(op: Op, arguments: Sequence[Any]) -> tuple[Plan, list[Tensor], list[Any]]:
     """Split the arguments into structure, tensors and numbers."""
-    template: list[Any] = []
-    types: list[type] = []
+    # The template, then the types of its constants, since 2, 2.0 and True are equal as keys but not as arguments.
+    key = [*arguments, chosen.value]
     tensors: list[Tensor] = []
     numbers: list[Any] = []
-    for kind, given in zip(op.kinds, arguments, strict=False):
+    at = 0
+    for kind in op.kinds:
+        given = key[at]
         if kind == STATIC:
             if type(given) not in _ATOMS and not (type(given) is tuple and _ATOMS.issuperset(map(type, given))):
-                given = _constant(op, given)
-            # 2, 2.0 and True are equal as keys, but not as arguments.
-            types.append(type(given))
+                given = key[at] = _constant(op, given)
+            key.append(type(given))
         elif kind < ARRAYS and isinstance(given, Tensor):
             tensors.append(given)
-            given = _TENSOR_SLOTS[given._dtype][not given._layout.shape]
+            key[at] = _TENSOR_SLOTS[given._dtype][not given._layout.shape]
+        elif (given is None and op.optional[at]) or (kind == SCALAR and given is op.defaults[at]):
+            pass
+        elif kind >= ARRAYS:
+            key[at] = _list_slots(op, at, given, tensors)
+        elif kind != ARRAY and type(given) in _NUMBER_SLOTS:
+            if type(given) is int and not -(2**63) <= given < 2**63:
+                raise OverflowError(f"{op.name}(): the int {given} does not fit in 64 bits")
+            numbers.append(given)
+            key[at] = _NUMBER_SLOTS[type(given)]
         else:
-            at = len(template)
-            if (given is None and op.optional[at]) or (kind == SCALAR and given is op.defaults[at]):
-                pass
-            elif kind >= ARRAYS:
-                given = _list_slots(op, at, given, tensors)
-            elif kind != ARRAY and type(given) in _NUMBER_SLOTS:
-                if type(given) is int and not -(2**63) <= given < 2**63:
-                    raise OverflowError(f"{op.name}(): the int {given} does not fit in 64 bits")
-                numbers.append(given)
-                given = _NUMBER_SLOTS[type(given)]
-            else:
-                return _plan(op, [*arguments[:at], _unusual(op, at, given), *arguments[at + 1 :]])
-        template.append(given)
-    key = (*template, *types, chosen.value)
-    plan = op.plans.get(key)
+            return _plan(op, [*arguments[:at], _unusual(op, at, given), *arguments[at + 1 :]])
+        at += 1  # noqa: SIM113  Quicker than `enumerate`.
+    plan = op.plans.get(tuple(key))
     if plan is None:
         if len(op.plans) > _MAX_HOST_PLANS:
-            op.plans = {key: kept for key, kept in list(op.plans.items()) if kept.kernels}
-        plan = op.plans.setdefault(key, Plan(op, template))
+            op.plans = {known: kept for known, kept in list(op.plans.items()) if kept.kernels}
+        plan = op.plans.setdefault(tuple(key), Plan(op, key[: len(arguments)]))
     return plan, tensors, watch.labelled(op, numbers) if watch.on else numbers
 
 
@@ -145,11 +143,11 @@ def call(op: Op, arguments: Sequence[Any]) -> Any:
             on_host = op.light_for is not None and size < math.inf and op.light_for(tensors[0]._layout.shape)
 
     if tracked and op.differentiable and mode.grad and not mode.inference:
-        results = _record(plan, tensors, numbers, place, [edge_of(tensor) for tensor in tensors])
+        results = _record(plan, tensors, numbers, place, True)
     elif on_host or (op.host and mode.loading):
         results, cut = _compute(plan, tensors, numbers, place), cut or tracked
     else:
-        results, cut = _record(plan, tensors, numbers, place, None), cut or tracked
+        results, cut = _record(plan, tensors, numbers, place, False), cut or tracked
     if cut:
         cuts = merged(carried(tensors), dead_terms(tensors)) if op.sums_losses else carried(tensors)
         for result in results:
@@ -172,32 +170,38 @@ def record_without_history(op: Op, arguments: Sequence[Any]) -> list[Value]:
 
 @activity(DATA)
 def _compute(plan: Plan, tensors: list[Tensor], numbers: list[Any], place: device) -> list[Tensor]:
-    arrays = [array_of(tensor) for tensor in tensors]
+    arrays = []
+    for tensor in tensors:
+        arrays.append(array_of(tensor))
     if plan.op.check is not None:
         plan.check_on_host(arrays, numbers)
     results = []
     for output in plan.run_on_host(*arrays, *numbers):
-        if output.base is not None or not output.flags.c_contiguous or id(output) in map(id, arrays):
-            output = np.array(output, order="C")
-        arrays.append(output)
+        shared = output.base is not None or not output.flags.c_contiguous
+        for array in arrays:
+            if array is output:
+                shared = True
+        arrays.append(output := output.copy() if shared else output)
         results.append(from_array(output, place))
     if Tape.inspector is not None:
         Tape.inspector.inspect_host_op(plan.op.name, arrays[: len(tensors)], numbers, arrays[len(tensors) :])
     return results
 
 
-def _record(
-    plan: Plan, tensors: list[Tensor], numbers: list[Any], place: device, edges: list[Edge | None] | None
-) -> list[Tensor]:
+def _record(plan: Plan, tensors: list[Tensor], numbers: list[Any], place: device, tracked: bool) -> list[Tensor]:
     op, tape = plan.op, current.tape
-    if tape.updated and (op.heavy or edges is not None):
+    edges, mask = [], []
+    for tensor in tensors if tracked else ():
+        edges.append(edge := edge_of(tensor))
+        mask.append(edge is not None)
+    if tape.updated and (op.heavy or tracked):
         tape.cut_if_updated([t._storage.value for t in tensors if t._storage.value is not None])
     values, avals = [], []
     for tensor in tensors:
         values.append(value := value_of(tensor))
         avals.append(value.aval)
     kernel = plan.kernels.get(key := tuple(avals)) or plan.kernel(key)
-    uses: list[Any] = []
+    uses = None
     if op.heavy:
         for tensor in tensors:
             if tensor._storage.weight:
@@ -205,15 +209,20 @@ def _record(
                 break
     if op.check is not None:
         _check(plan, tensors, values, numbers)
-    if edges is not None:
-        mask = mask_of(edges)
-        form = plan.tracked.get((kernel, mask)) or plan.tracked.setdefault((kernel, mask), _Tracked(plan, kernel, mask))
+    if tracked:
+        use = (kernel, *mask)
+        form = plan.tracked.get(use) or plan.tracked.setdefault(use, _Tracked(plan, kernel, tuple(mask)))
         if form.rule is not None:
             node = link(form.node_type, form.rule, edges, place, values, numbers)
-            uses.append(weakref.ref(node))
+            if uses is not None:
+                uses.append(weakref.ref(node))
             return form.record(node, tape, tensors, values)
-    uses.append(None)
-    return [from_value(value, place) for value in tape.record(kernel, values, numbers)]
+    if uses is not None:
+        uses.append(None)
+    results = []
+    for value in tape.record(kernel, values, numbers):
+        results.append(from_value(value, place))
+    return results
 
 
 class _Tracked:
@@ -247,8 +256,9 @@ class _Tracked:
             guards.append((counter, counter[0], values[at].aval))
         outputs = tape.record(rule.forward, values, node._numbers)
         tape.has_history = True
-        results = []
-        for index, floating in enumerate(rule.floats):
+        results: list[Tensor] = []
+        for floating in rule.floats:
+            index = len(results)
             results.append(result := from_value(outputs[index], place))
             if floating:
                 result._edge, result._requires_grad = (node, index), True
@@ -263,16 +273,13 @@ class _Tracked:
 
 def _check(plan: Plan, tensors: list[Tensor], values: list[Value], numbers: list[Any]) -> None:
     arrays: list[Any] = [value.aval for value in values]
-    if all(tensors[at]._storage.host for at in plan.checked):
-        if len(plan.checked) == 1 and plan.surely_passes(array_of(tensors[plan.checked[0]]), arrays):
-            return
-        for at in plan.checked:
-            arrays[at] = array_of(tensors[at])
-        plan.check_on_host(arrays, numbers)
-    else:
-        kernel, errors = plan.check_kernel(tuple(arrays))
-        verdict = functools.partial(_verdict, errors, user_line())
-        current.tape.check(kernel, [values[at] for at in plan.checked], numbers, verdict)
+    for at in plan.checked:
+        if not tensors[at]._storage.host:
+            kernel, errors = plan.check_kernel(tuple([value.aval for value in values]))
+            verdict = functools.partial(_verdict, errors, user_line())
+            return current.tape.check(kernel, [values[at] for at in plan.checked], numbers, verdict)
+        arrays[at] = array_of(tensors[at])
+    plan.check_on_host(arrays, numbers)
 
 
 def _verdict(errors: list[tuple[type[Exception], str]], line: Line, results: Sequence[np.ndarray]) -> Exception | None:

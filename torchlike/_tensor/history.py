@@ -276,10 +276,12 @@ def link(
     node = kind()
     node._begin(edges, rule.kernel.outputs, place)
     node._derivative = rule
-    node._saved = [*map(inputs.__getitem__, rule.needs)]
+    node._saved = saved = []
+    for at in rule.needs:
+        saved.append(inputs[at])
     node._numbers = numbers
     node._residuals = node._guards = ()
-    node._frees = bool(rule.needs)
+    node._frees = bool(saved)
     return node
 
 
@@ -302,7 +304,8 @@ def link_linear(
     name: str, kernel: Kernel, numbers: Sequence[Any], edges: Sequence[Edge | None], place: device
 ) -> KernelNode:
     """A node for a kernel that only moves data, and that need not have been recorded."""
-    return link(node_type(name), derivative(kernel, mask_of(edges)), edges, place, (), numbers)
+    mask = (edges[0] is not None,) if len(edges) == 1 else mask_of(edges)
+    return link(node_type(name), derivative(kernel, mask), edges, place, (), numbers)
 
 
 def storage_edge(tensor: Tensor, edge: Edge | None) -> Edge | None:

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.ir.derivative import is_float
 from .._engine.ir.kernel import Kernel
 from .._engine.ir.recipe import Recipe
 from .._engine.ir.value import Aval, Value
 from .._engine.record.tape import current, read
-from .._engine.system.aligned import aligned_copy
+from .._engine.system.aligned import aligned_empty
 from .._ops.core import dtypes
 from .._ops.core.casting import cast
 from .._ops.core.define import Op
 from .._ops.core.view_kernels import filler, putter
+from .._ops.core.xp import converted
 from .autocast import without_autocast
 from .cuts import carry_into
 from .device import device
@@ -56,7 +56,7 @@ def check_editable(target: Tensor, tracked: bool) -> None:
 
 def _is_tracked(target: Tensor, source: Tensor | None) -> bool:
     wanted = requires_grad(target) or (source is not None and requires_grad(source))
-    return wanted and mode.grad and not mode.inference and is_float(aval_like(target))
+    return wanted and mode.grad and not mode.inference and target._dtype._kind > dtypes.INTEGRAL
 
 
 def _check_no_overlap(target: Tensor) -> None:
@@ -70,7 +70,7 @@ def _check_no_overlap(target: Tensor) -> None:
 def check_apart(target: Tensor, source: Tensor) -> None:
     """Raise if writing the target would change elements of the source before they are read."""
     mine, theirs = target._layout, source._layout
-    if source._storage is not target._storage or not (mine.dense and theirs.dense and mine.numel and theirs.numel):
+    if source._storage is not target._storage or not (mine.numel and theirs.numel and mine.dense and theirs.dense):
         return
     same = (mine.strides, mine.numel, target._offset) == (theirs.strides, theirs.numel, source._offset)
     if not same and -mine.numel < target._offset - source._offset < theirs.numel:
@@ -105,14 +105,18 @@ def write_value(target: Tensor, value: Value) -> None:
 
 
 def _write_array(target: Tensor, values: np.ndarray) -> None:
-    storage = target._storage
+    """Write values that broadcast to the target."""
+    storage, layout = target._storage, target._layout
     with storage.lock:
-        if target._layout is storage.layout:
-            storage.replace(aligned_copy(values))
-        elif storage.host:
-            storage.write_on_host(target._layout, target._offset, values)
+        if storage.host and layout is not storage.layout:
+            storage.write_on_host(layout, target._offset, values)
         else:
-            store_value(target, Value(aval_like(target), np.array(values, order="C")))
+            array = aligned_empty(layout.shape, target._dtype._numpy)
+            array[...] = values
+            if layout is storage.layout:
+                storage.replace(array)
+            else:
+                store_value(target, Value(aval_like(target), array))
     if target._counter is not None:
         target._counter[0] += 1
 
@@ -203,9 +207,12 @@ def exclusive(function: Callable[..., Any]) -> Callable[..., Any]:
 def call_in_place(op: Op, arguments: Sequence[Any]) -> Tensor:
     """Apply an op and write the result to its first argument."""
     result = without_autocast(call, op, arguments) if mode.autocast else call(op, arguments)
-    target, others = arguments[0], [other for other in arguments[1:] if isinstance(other, Tensor)]
-    for other in others if op.pointwise else ():
-        check_apart(target, other)
+    target, others = arguments[0], []
+    for other in arguments[1:]:
+        if isinstance(other, Tensor):
+            others.append(other)
+            if op.pointwise:
+                check_apart(target, other)
     return assign(target, result, others)
 
 
@@ -233,14 +240,27 @@ def overwrite(target: Tensor, source: Tensor, grad_name: str) -> Tensor:
     return _replace_contents(target, source, grad_name, lambda: _write(target, source))
 
 
+def rewrite_with_itself(target: Tensor, source: Tensor) -> bool:
+    """Do what `overwrite` would, if the source is the same view and no history is kept. `x[i] += 1` ends so."""
+    same = source._storage is target._storage and source._layout is target._layout and source._offset == target._offset
+    if not same or requires_grad(target) or requires_grad(source) or mode.levels:
+        return False
+    _check_no_overlap(target)
+    check_editable(target, False)
+    if source._cuts is not None:
+        carry_into(target, source)
+    if target._counter is not None:
+        target._counter[0] += 1
+    return True
+
+
 def fill(target: Tensor, number: Any, grad_name: str) -> Tensor:
     """Set every element to a Python number."""
-    with np.errstate(all="ignore"):
-        element = np.asarray(number).astype(target._dtype._numpy)
+    element = converted(number, target._dtype._numpy)
 
     def write() -> None:
         if target._storage.host or target._dtype.is_complex:
-            _write_array(target, np.broadcast_to(element, target._layout.shape))
+            _write_array(target, element)
         else:
             _write(target, filled_on_device(aval_like(target), element, target._device))
 

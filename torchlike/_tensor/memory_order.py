@@ -24,10 +24,9 @@ def store_as(result: Tensor, model: Layout) -> None:
 
 def keep_memory_order(result: Tensor, operands: Sequence[Tensor]) -> None:
     """Lay a fresh result out like its first full-sized operand."""
-    shape = result._layout.shape
-    model = next((t._layout for t in operands if t._layout.shape == shape and not t._layout.broadcasts), None)
-    if model is not None:
-        store_as(result, model)
+    for operand in operands:
+        if (model := operand._layout).shape == result._layout.shape and (model.contiguous or not model.broadcasts):
+            return store_as(result, model)
 
 
 @functools.lru_cache(1024)
@@ -50,6 +49,8 @@ def follow_operands(rule: str, results: Sequence[Tensor], operands: Sequence[Ten
     if rule == "same":
         for result in results:
             keep_memory_order(result, operands)
+    elif len(results[0]._layout.shape) < 4 and len(results) == 1:
+        return
     elif (all if rule == "all channels" else any)([has_channels_last(x._layout) for x in operands]):
         for result in results:
             if len(result._layout.shape) in (4, 5) and result._layout.numel:

@@ -137,7 +137,7 @@ def hooked(function: Function, module: str, name: str, shown: Callable[[], Funct
         if not _in_use and args and type(args[0]) in _PLAIN:
             # No subclass exists, so a taker would be no tensor, and the function refuses it before it does anything.
             try:
-                if (result := function(*args, **kwargs)) is not NotImplemented:
+                if (result := function(*args, **kwargs) if kwargs else function(*args)) is not NotImplemented:
                     return result
             except Exception as error:
                 if not isinstance(error, TypeError | AttributeError) or not overriding((*args, *kwargs.values())):
@@ -155,6 +155,22 @@ def hooked(function: Function, module: str, name: str, shown: Callable[[], Funct
     functools.update_wrapper(public, function)
     public.__module__, public.__qualname__, public.__name__ = module, name, name.rpartition(".")[2]
     return public
+
+
+def hooked_pair(function: Function, name: str, shown: Callable[[], Function]) -> Function:
+    """`hooked`, for an operator of two operands. Python calls it sooner for having no `*args`."""
+    general = hooked(function, "torchlike", name, shown)
+
+    def public(self: Any, other: Any) -> Any:
+        if _in_use or type(other) not in _PLAIN or type(self) not in _PLAIN:
+            return general(self, other)
+        try:
+            return function(self, other)
+        except Exception as error:
+            _explain(error, name, (self, other), {})
+            raise
+
+    return functools.update_wrapper(public, general)
 
 
 def unhooked(function: Any) -> Any:

@@ -20,6 +20,8 @@ from .tensor import Tensor
 F = TypeVar("F", bound=Callable[..., Any])
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
+# The functions that do no more than apply an op, which an operator may then do itself.
+APPLIED: dict[Callable[..., Any], Op] = {}
 _PUBLIC_PREFIXES = ("__", "_foreach_")
 _VIEWING_PROPERTIES = frozenset({"H", "T", "data", "imag", "mH", "mT", "real"})
 # The classes of named results, as `torchlike.return_types`.
@@ -136,15 +138,16 @@ def _describe(form: Callable[..., Any], op: Op, name: str) -> Callable[..., Any]
 def lift(op: Op) -> Callable[..., Any]:
     """The op as a function of tensors."""
     result_type = named_result(op.name, op.fields) if op.fields else None
-    count = len(op.parameters)
 
     def form(*args: Any, out: Any = None, **kwargs: Any) -> Any:
-        arguments = args if len(args) == count == op._positional and not kwargs else op.bind(args, kwargs)
+        arguments = op.bind(args, kwargs)
         result = call(op, arguments) if out is None else without_autocast(call, op, arguments)
         if result_type is not None:
             result = result_type(*result)
         return result if out is None else write_out(op.name, out, result)
 
+    if result_type is None:
+        APPLIED[form] = op
     return _describe(form, op, op.name)
 
 

@@ -114,7 +114,7 @@ class Storage:
     @property
     def lock(self) -> Any:
         """To be held from reading the contents to replacing them by an edited copy, so that no other write is lost."""
-        root = self.root
+        root = self if type(self) is Storage else self.root
         if root._lock is None or root._forks not in (_Moves.forks, None):
             with _Moves.lock:
                 if root._lock is None or root._forks not in (_Moves.forks, None):
@@ -145,10 +145,11 @@ class Storage:
         """The whole array, for reading only. Runs pending work if it must."""
         if (array := self.array) is not None:
             return array
-        with _Moves.lock:
-            if self.draw is not None:
-                self.array, self.draw = self.draw(), None
-            array, value = self.array, self.value
+        if (value := self.value) is None or self.host:
+            with _Moves.lock:
+                if self.draw is not None:
+                    self.array, self.draw = self.draw(), None
+                array, value = self.array, self.value
         if array is None:
             assert value is not None
             array = np.asarray(read(value), order="C")
@@ -255,7 +256,11 @@ class Storage:
 
     def write_on_host(self, layout: Layout, offset: int, values: Any) -> None:
         """Write through a view of host storage."""
-        self.edit_on_host(lambda root: host_view(root, layout, offset).__setitem__(..., values))
+
+        def write(root: np.ndarray) -> None:
+            host_view(root, layout, offset)[...] = values
+
+        self.edit_on_host(write)
 
     def replace(self, contents: Value | np.ndarray | Callable[[], np.ndarray]) -> None:
         """Take new contents: a value, an array that nobody else holds, or a function that makes such an array."""

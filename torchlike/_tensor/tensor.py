@@ -163,7 +163,8 @@ def aval_like(tensor: Tensor) -> Aval:
 def array_of(tensor: Tensor) -> np.ndarray:
     """The contents, for reading at once and no more. Runs pending work if it must."""
     storage = tensor._storage
-    root = storage.contents()
+    if (root := storage.array) is None:
+        root = storage.contents()
     return root if tensor._layout is storage.layout else host_view(root, tensor._layout, tensor._offset)
 
 

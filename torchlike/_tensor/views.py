@@ -33,8 +33,10 @@ _ONE_OF_MANY = (
 
 def _bare_view(parent: Tensor, layout: Layout, offset: int) -> Tensor:
     view = new_tensor(parent._storage, layout, offset, parent._dtype, parent._device)
+    # Only an inference tensor is made without a counter.
+    inference, grad = view._counter is None, mode.grad
     view._counter = counter = parent._counter
-    view._cuts = carried((parent,)) if parent._requires_grad and not mode.grad else parent._cuts
+    view._cuts = carried((parent,)) if parent._requires_grad and not grad else parent._cuts
     if counter is not None:
         base = parent._base
         if base is None or (parent._requires_grad and parent._edge is None):
@@ -42,7 +44,7 @@ def _bare_view(parent: Tensor, layout: Layout, offset: int) -> Tensor:
         else:
             view._base, taboo = base, parent._taboo
         view._seen = counter[0]
-        view._taboo = _FROM_INFERENCE if mode.inference else taboo if mode.grad else _FROM_NO_GRAD
+        view._taboo = _FROM_INFERENCE if inference else taboo if grad else _FROM_NO_GRAD
     return view
 
 
@@ -90,8 +92,9 @@ def make_parts(
     parent: Tensor, grad_name: str, parts: Sequence[tuple[Layout, int]], dim: int, squeeze: bool
 ) -> tuple[Tensor, ...]:
     """Views that together cover the parent along `dim`, under one node."""
-    views = tuple([_bare_view(parent, layout, parent._offset + shift) for layout, shift in parts])
-    for view in views:
+    views = []
+    for layout, shift in parts:
+        views.append(view := _bare_view(parent, layout, parent._offset + shift))
         if view._base is not None:
             view._taboo = view._taboo or _ONE_OF_MANY
     if views and _keeps_history(parent):
@@ -100,4 +103,4 @@ def make_parts(
         node = link_linear(grad_name, kernel, (), (edge_of(parent),), parent._device)
         for index, view in enumerate(views):
             view._edge, view._requires_grad = (node, index), True
-    return views
+    return tuple(views)

@@ -45,13 +45,15 @@ class Cell(weakref.ref):  # type: ignore[type-arg]
     and the engine draws its own conclusions, such as where to keep it.
     """
 
-    __slots__ = ("aval", "data", "is_weight", "tape", "uses")
+    __slots__ = ("aval", "copy", "data", "is_weight", "tape", "uses")
     aval: Aval
     data: Any
     is_weight: bool
     tape: Any
     # For `execute`: how many programs have taken the cell's host data. Unset until one has.
     uses: int
+    # For `read`: a host copy of a small array on the device. Unset until it has been read.
+    copy: np.ndarray
     # A plain weak reference cannot be hashed once its value is gone.
     __hash__ = object.__hash__
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -28,6 +29,8 @@ MAX_CAPTURED_BYTES = 256 << 20
 MAX_IDLE_USES = 3
 # A longer loop with history is cut between turns, so that its pieces are alike and share their programs.
 MAX_USES = 1024
+# A value on the device keeps a copy on the host once it has been read, if it is no larger than this.
+_MAX_COPIED_BYTES = 1 << 14
 
 # The owner of a cell that has failed, or that several threads use. Such a cell is never donated.
 _NOBODY = object()
@@ -63,6 +66,7 @@ class Tape:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
+        _tapes.add(self)
         self.steps: list[Step] = []
         self.checks: list[_Check] = []
         self.deferred: list[Deferred] = []
@@ -92,7 +96,7 @@ class Tape:
             outputs.append(value := Value(aval, None, self))
             results.append(value.cell)
         with self.lock:
-            # A run since the inputs were adopted, here or by another thread, may have deferred one.
+            # Only here, since a run after the inputs were adopted, by this thread or another, may defer one.
             for cell in cells if self.deferred else ():
                 if type(cell.tape) is Deferred:
                     cell.tape.resume()
@@ -110,9 +114,7 @@ class Tape:
             # Batches pile up. Weights are held by their model whether or not the tape runs.
             if self.steps and not cell.is_weight:
                 self._captured_bytes += cell.aval.nbytes
-        elif type(cell.tape) is Deferred and cell.tape.tape is self:
-            cell.tape.resume()
-        else:
+        elif not (type(cell.tape) is Deferred and cell.tape.tape is self):
             _settle(cell)
             cell.tape = _NOBODY
 
@@ -261,6 +263,19 @@ def _explained(failure: Exception) -> Exception:
     return error
 
 
+_tapes: weakref.WeakSet[Tape] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A thread that a fork left behind may have held one."""
+    for tape in _tapes:
+        tape.lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
+
+
 class _PerThread(threading.local):
     def __init__(self) -> None:
         self.tape = Tape()
@@ -281,8 +296,18 @@ def _settle(cell: Cell) -> None:
 
 def read(value: Value) -> np.ndarray:
     """The value as a NumPy array that must not be written to. If it is pending, all that is pending runs."""
-    _settle(value.cell)
-    return execute.contents(value.cell)
+    cell = value.cell
+    if cell.data is None or isinstance(cell.data, Exception):
+        _settle(cell)
+    if type(cell.data) is np.ndarray:
+        return cell.data
+    if (array := getattr(cell, "copy", None)) is None:
+        array = execute.contents(cell)
+        # A loop may read it an element at a time. A view would stop the buffer from being donated.
+        if cell.aval.nbytes <= _MAX_COPIED_BYTES and getattr(cell.data, "is_fully_addressable", False):
+            cell.copy = array = array.copy()
+            array.flags.writeable = False
+    return array
 
 
 def raise_pending_faults() -> None:

@@ -20,7 +20,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from ..._engine.ir.batch_axis import BatchAxis as BatchAxis
 from ..._engine.location import PACKAGE_FOLDER
@@ -50,8 +50,7 @@ OPS: list[Op] = []
 _made: Counter[str] = Counter()
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(NamedTuple):
     """What a check demands: `holds` everywhere. If not, `{}` in the message is the first offender in `values`."""
 
     holds: Any
@@ -65,13 +64,13 @@ class Check:
     """A test of the values of the parameters named in `reads`. It may look only at the shapes of the others.
 
     `conditions` takes any of the op's parameters, by name. Host values are tested at once, and values made on the
-    device when their program runs. For indices, `bound` takes the types of the op's tensors, and gives a number below
-    which all that are not negative pass.
+    device when their program runs. For indices, `bound` takes the types of the op's tensors, and any other argument as a
+    keyword-only parameter. It gives a number below which all that are not negative pass, or a list with one for each.
     """
 
     reads: tuple[str, ...]
     conditions: Callable[..., Sequence[Condition]]
-    bound: Callable[..., int] | None = None
+    bound: Callable[..., int | list[int]] | None = None
 
 
 def _label(name: str) -> str | None:
@@ -165,6 +164,12 @@ class Op:
         self.defaults = [parameter.default for parameter in parameters]
         self._required = sum(default is REQUIRED for default in self.defaults)
         self._positional = sum(parameter.kind is parameter.POSITIONAL_OR_KEYWORD for parameter in parameters)
+        # For each count of positional arguments that makes a call, the defaults of the rest.
+        self.remaining = {
+            count: tuple(self.defaults[count:])
+            for count in range(self._positional + 1)
+            if not any(default is REQUIRED for default in self.defaults[count:])
+        }
         self._places = {name: at for at, name in enumerate(self.parameters)}
         for spelling, name in _NUMPY_SPELLINGS.items():
             if name in self._places:
@@ -177,8 +182,10 @@ class Op:
         """Use the bare function inside another op."""
         return self.function(*args, **kwargs)
 
-    def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
         """One value for each parameter."""
+        if not kwargs and (rest := self.remaining.get(len(args))) is not None:
+            return args + rest
         if len(args) > self._positional:
             raise TypeError(f"{self.name}() takes {self._positional} positional arguments but {len(args)} were given")
         values = [*args, *self.defaults[len(args) :]]

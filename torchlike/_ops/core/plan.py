@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dis
+import functools
 import inspect
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,10 +26,11 @@ from ..._engine.system.target import target
 from . import dtypes
 from .define import ARRAY, ARRAYS, OPERAND, SCALAR, Condition, Op
 from .shapes import broadcast
-from .xp import backend, xp
+from .xp import backend, on_numpy, xp
 
 # Python scans this many numbers sooner than NumPy starts a reduction.
-_FEW = 256
+_FEW = 96
+_check_broadcast = functools.lru_cache(1024)(broadcast)
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
 
@@ -71,15 +74,6 @@ def _for_user(name: str, error: Exception) -> Exception:
     return kind(f"{name}(): {summary}")
 
 
-def _on_numpy(function: Callable[..., Any], *arguments: Any) -> Any:
-    previous, backend.module = backend.module, np
-    try:
-        with np.errstate(all="ignore"):
-            return function(*arguments)
-    finally:
-        backend.module = previous
-
-
 class Plan:
     """`template` holds one entry per parameter: a constant, a slot or a `SlotList`. A plan serves one target."""
 
@@ -106,12 +100,21 @@ class Plan:
         self.dtype = op.dtype(op.name, typed) if requested is None else dtypes.as_dtype(requested)
         self._working = dtypes.float32 if op.widen and self.dtype in dtypes.HALVES else self.dtype
 
-        self._tensor_casts = [self._casts(kind, slot.dtype) for _, kind, slot in tensors]
-        self._number_casts = [self._number_dtype(kind, slot) for _, kind, slot in numbers]
+        # Each input's place among the tensors and then the numbers, and the dtypes that it passes through.
+        self._tensor_casts = [
+            (at, step) for at, (_, kind, slot) in enumerate(tensors) for step in self._casts(kind, slot.dtype)
+        ]
+        self._number_casts = [
+            (at, self._number_dtype(kind, slot)) for at, (_, kind, slot) in enumerate(numbers, len(tensors))
+        ]
+        self._broadcasts = [at for at, (_, _, slot) in enumerate(tensors) if op.pointwise and not slot.zero_dim]
+        self._singles, self._lists = _places(op, template, len(tensors))
+        self._result_dtype = self.dtype._numpy if self.dtype is not None and self.dtype.is_floating_point else None
         self.number_types = tuple(float if slot.type is float else int for _, _, slot in numbers)
         self.operand_numbers = tuple(kind == OPERAND for _, kind, _ in numbers)
         self.guarded = [op.saves != "result" and name not in op.unsaved for name, _, _ in tensors]
         self.checked = [at for at, (name, _, _) in enumerate(tensors) if op.check and name in op.check.reads]
+        self._bound = None if op.check is None else _with_constants(op.check.bound, op, template)
         # Whether the function returns a sequence. Known once it has run or been traced.
         self.returns_many = False
 
@@ -130,20 +133,23 @@ class Plan:
             if type(slot) is TensorSlot
         ]
 
-    def _described(self, avals: Sequence[Aval]) -> dict[str, Any]:
-        """Each argument by name, with its type for a tensor."""
-        named = dict(zip(self.op.parameters, self.template, strict=True))
-        return named | dict(zip(self._tensor_names(), avals, strict=True))
+    def _named(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        """Each argument by name, given something for each tensor and then for each number."""
+        named = self._attributes.copy()
+        for name, at in self._singles:
+            named[name] = inputs[at]
+        for name, places in self._lists:
+            named[name] = [None if at is None else inputs[at] for at in places]
+        return named
 
-    @staticmethod
-    def _with_lists(given: dict[str, Any]) -> dict[str, Any]:
-        lists = {name: entry for name, entry in given.items() if type(entry) is SlotList}
-        return given | {name: [given.get(f"{name}[{at}]") for at in range(len(x))] for name, x in lists.items()}
+    def _described(self, avals: Sequence[Aval]) -> dict[str, Any]:
+        """Each argument by name, with its type for a tensor and its slot for a number."""
+        return self._named([*avals, *(entry for entry in self.template if type(entry) is NumberSlot)])
 
     def _form(self, avals: Sequence[Aval]) -> Form | None:
         if (form := self.op.form) is None:
             return Pointwise() if self.op.pointwise and self.op.check is None else None
-        given = self._with_lists(self._described(avals))
+        given = self._described(avals)
         return form(*[given[name] for name in _parameter_names(form)])
 
     def _casts(self, kind: int, given: dtypes.dtype) -> list[np.dtype]:
@@ -157,46 +163,37 @@ class Plan:
             return np.dtype(slot.type)
         return self._working._numpy
 
-    def _arguments(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
-        cast = []
-        for array, steps in zip(arrays, self._tensor_casts, strict=True):
-            for step in steps:
-                array = array.astype(step)
-            cast.append(array)
-        if self.op.pointwise and len(cast) > 1:
-            broadcast(*[array.shape for array in cast])
-        tensors = iter(cast)
-        scalars = iter([xp.asarray(x).astype(to) for x, to in zip(numbers, self._number_casts, strict=True)])
-        arguments: list[Any] = []
-        for entry in self.template:
-            kind = type(entry)
-            if kind is SlotList:
-                arguments.append([None if slot is None else next(tensors) for slot in entry])
-            else:
-                arguments.append(
-                    next(tensors) if kind is TensorSlot else next(scalars) if kind is NumberSlot else entry
-                )
-        return arguments
+    def _arguments(self, given: Sequence[Any]) -> dict[str, Any]:
+        inputs = list(given)
+        for at, dtype in self._tensor_casts:
+            inputs[at] = inputs[at].astype(dtype)
+        for at, dtype in self._number_casts:
+            inputs[at] = backend().asarray(inputs[at]).astype(dtype)
+        if len(self._broadcasts) > 1:
+            shapes = []
+            for at in self._broadcasts:
+                shapes.append(inputs[at].shape)
+            (_check_broadcast if backend() is np else broadcast)(*shapes)
+        return self._named(inputs)
 
     def _run(self, *inputs: Any) -> list[Any]:
-        count, op = len(self._tensor_casts), self.op
         try:
-            result = op.function(
-                **dict(zip(op.parameters, self._arguments(inputs[:count], inputs[count:]), strict=True))
-            )
+            result = self.op.function(**self._arguments(inputs))
         except Exception as error:
-            raise _for_user(op.name, error) from None
-        self.returns_many = isinstance(result, (tuple, list))
-        outputs = [xp.asarray(output) for output in (result if self.returns_many else (result,))]
-        if self.dtype is not None and self.dtype.is_floating_point:
-            wanted = self.dtype._numpy
+            raise _for_user(self.op.name, error) from None
+        self.returns_many = many = isinstance(result, (tuple, list))
+        outputs, wanted = [], self._result_dtype
+        for output in result if many else (result,):
+            output = backend().asarray(output)
             # bfloat16 is the only dtype of kind "V".
-            return [x.astype(wanted) if x.dtype != wanted and x.dtype.kind in "fV" else x for x in outputs]
+            if wanted is not None and output.dtype != wanted and output.dtype.kind in "fV":
+                output = output.astype(wanted)
+            outputs.append(output)
         return outputs
 
     def run_on_host(self, *inputs: Any) -> list[np.ndarray]:
         """The results for NumPy arrays followed by numbers. They may share memory with the inputs."""
-        return _on_numpy(self._run, *inputs)
+        return on_numpy(self._run, *inputs)
 
     def kernel(self, avals: tuple[Aval, ...]) -> Kernel:
         """Make and remember the kernel for these shapes."""
@@ -213,7 +210,7 @@ class Plan:
         kernel.form, kernel.attributes = self._form(avals), self._attributes
         kernel.last_resort = self.run_on_host if op.host and op.check is None else None
         if (describe := op.describe) is not None:
-            kernel.describe = lambda: describe(self._with_lists(self._described(avals)))
+            kernel.describe = lambda: describe(self._described(avals))
         return self.kernels.setdefault(avals, kernel)
 
     def _recipe(self, kind: str, make: Callable[[Plan, Any], Kernel], avals: tuple[Aval, ...]) -> Recipe:
@@ -230,27 +227,29 @@ class Plan:
 
     def _conditions(self, inputs: Sequence[Any]) -> Sequence[Condition]:
         assert self.op.check is not None
-        count, conditions = len(self._tensor_casts), self.op.check.conditions
-        named = dict(zip(self.op.parameters, self._arguments(inputs[:count], inputs[count:]), strict=True))
+        named, conditions = self._arguments(inputs), self.op.check.conditions
         return conditions(*[named[name] for name in _parameter_names(conditions)])
 
-    def surely_passes(self, values: np.ndarray, avals: Sequence[Aval]) -> bool:
-        """Whether the only checked operand holds indices from 0 to the check's `bound`, which is quick to see."""
-        assert self.op.check is not None
-        bound = self.op.check.bound
-        if bound is None or values.dtype.kind != "i" or not values.size:
+    def _surely_passes(self, arrays: Sequence[Any]) -> bool:
+        """Whether the checked operands hold indices from 0 to the check's `bound`, which is quick to see."""
+        if self._bound is None:
             return False
-        if values.size > _FEW:
-            return bool(values.min() >= 0 and values.max() < bound(*avals))
-        listed = values.ravel().tolist()
-        return bool(min(listed) >= 0 and max(listed) < bound(*avals))
+        try:
+            bounds = self._bound(*arrays)
+        except (IndexError, TypeError):
+            return False  # The conditions say what is wrong with the shapes.
+        if type(bounds) is int:
+            return _are_indices(arrays[self.checked[0]], bounds)
+        return len(bounds) == len(self.checked) and all(map(_are_indices, map(arrays.__getitem__, self.checked), bounds))
 
     def check_on_host(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> None:
         """Test the values now. Arguments that the check does not read may be given as avals."""
+        if self._surely_passes(arrays):
+            return
         inputs = [_Opaque(x.shape, x.dtype) if type(x) is Aval else x for x in arrays]
-        for condition in _on_numpy(self._conditions, [*inputs, *numbers]):
-            if not np.all(condition.holds):
-                raise condition.error(condition.message.format(_on_numpy(_offender, condition).item()))
+        for condition in on_numpy(self._conditions, [*inputs, *numbers]):
+            if not np.asarray(condition.holds).all():
+                raise condition.error(condition.message.format(on_numpy(_offender, condition).item()))
 
     def check_kernel(self, avals: tuple[Aval, ...]) -> tuple[Kernel, list[tuple[type[Exception], str]]]:
         """A kernel of the checked inputs that returns a verdict and an offender per condition, and their errors."""
@@ -280,6 +279,34 @@ class _Opaque:
 
     def astype(self, dtype: np.dtype) -> _Opaque:
         return _Opaque(self.shape, dtype)
+
+
+def _places(op: Op, template: list[Any], tensors: int) -> tuple[list[Any], list[Any]]:
+    """Where among the inputs each parameter's argument is: for tensors and numbers, and for lists."""
+    counts = {TensorSlot: itertools.count(), NumberSlot: itertools.count(tensors)}
+    singles, lists = [], []
+    for name, entry in zip(op.parameters, template, strict=True):
+        if type(entry) is SlotList:
+            lists.append((name, [None if slot is None else next(counts[TensorSlot]) for slot in entry]))
+        elif type(entry) in counts:
+            singles.append((name, next(counts[type(entry)])))
+    return singles, lists
+
+
+def _with_constants(function: Callable[..., Any] | None, op: Op, template: list[Any]) -> Callable[..., Any] | None:
+    """The function, given the template's entry for each of its keyword-only parameters."""
+    if function is None or not (names := inspect.getfullargspec(function).kwonlyargs):
+        return function
+    return functools.partial(function, **{name: template[op.parameters.index(name)] for name in names})
+
+
+def _are_indices(values: np.ndarray, bound: int) -> bool:
+    if values.dtype.kind != "i" or not values.size:
+        return False
+    if values.size > _FEW:
+        return bool(values.min() >= 0 and values.max() < bound)
+    listed = values.ravel().tolist()
+    return bool(min(listed) >= 0 and max(listed) < bound)
 
 
 _PARAMETER_NAMES: dict[Callable[..., Any], list[str]] = {}

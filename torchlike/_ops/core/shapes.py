@@ -28,6 +28,8 @@ def is_one_image(shape: Shape) -> bool:
 
 def axis(dim: int, ndim: int) -> int:
     """A dimension as a non-negative index. A 0-d tensor counts as having one dimension."""
+    if type(dim) is int and -ndim <= dim < ndim:
+        return dim % ndim
     if isinstance(dim, bool) or not hasattr(dim, "__index__"):
         raise TypeError(f"argument 'dim' must be int, not {type(dim).__name__}")
     count = max(ndim, 1)
@@ -38,7 +40,11 @@ def axis(dim: int, ndim: int) -> int:
 
 def axes(dim: Dims, ndim: int) -> tuple[int, ...]:
     """The dimensions that a reduction covers. None or an empty list means all of them."""
-    given = () if dim is None else dim if isinstance(dim, Sequence) else (dim,)
+    if dim is None:
+        return tuple(range(ndim))
+    if type(dim) is int and ndim:
+        return (axis(dim, ndim),)
+    given = dim if isinstance(dim, Sequence) else (dim,)
     found = tuple(axis(one, ndim) for one in given)
     for one in found:
         if found.count(one) > 1:
@@ -52,14 +58,17 @@ def broadcast(*shapes: Sequence[int]) -> Shape:
     for shape in shapes[1:]:
         if not shape or surely_equal(shape, result):
             continue
-        rank = max(len(result), len(shape))
-        pairs = list(zip((1,) * (rank - len(result)) + result, (1,) * (rank - len(shape)) + tuple(shape), strict=True))
-        for dim, (a, b) in reversed(list(enumerate(pairs))):
+        sizes = [1] * (len(shape) - len(result)) + list(result)
+        dim = len(sizes)
+        for b in reversed(shape):
+            a = sizes[dim := dim - 1]
             if a != b and a != 1 and b != 1:
                 raise RuntimeError(
                     f"The size of tensor a ({a}) must match the size of tensor b ({b}) at non-singleton dimension {dim}"
                 )
-        result = tuple(b if a == 1 else a for a, b in pairs)
+            if a == 1:
+                sizes[dim] = b
+        result = tuple(sizes)
     return result
 
 
@@ -83,7 +92,7 @@ def integers(given: Sequence[Any]) -> Shape:
     if len(given) == 1 and isinstance(given[0], (tuple, list)):
         given = given[0]
     try:
-        return tuple([operator.index(item) for item in given])
+        return tuple(map(operator.index, given))
     except TypeError:
         found = ", ".join(type(item).__name__ for item in given)
         raise TypeError(f"argument 'size' must be tuple of ints, but found ({found})") from None

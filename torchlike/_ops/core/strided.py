@@ -87,6 +87,8 @@ class Layout:
     @property
     def dense(self) -> bool:
         """Whether the elements fill a stretch of storage, each exactly once."""
+        if self.contiguous and self.numel:
+            return True
         return self.extent == self.numel and not (self.overlaps or self.broadcasts)
 
 
@@ -124,4 +126,6 @@ def host_view(root: np.ndarray, layout: Layout, offset: int) -> np.ndarray:
     if not layout.numel:
         return np.empty(layout.shape, root.dtype)
     width = root.itemsize
+    if not layout.shape:
+        return np.ndarray((), root.dtype, root, offset * width)
     return np.ndarray(layout.shape, root.dtype, root, offset * width, [stride * width for stride in layout.strides])

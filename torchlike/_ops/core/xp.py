@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
-import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,26 +15,40 @@ from ..._engine.ir.rounding import may_fuse as may_fuse
 from ..._engine.system.target import target
 from .dtypes import Settings
 
-
-class _Backend(threading.local):
-    # JAX is the default, because it calls derivative rules long after the op itself has returned.
-    module: Any = jnp
+T = TypeVar("T")
 
 
-backend = _Backend()
+# JAX is the default, because it calls derivative rules long after the op itself has returned.
+_backend: contextvars.ContextVar[Any] = contextvars.ContextVar("backend", default=jnp)
+backend = _backend.get
+
+# NumPy's error state is a context variable too. Entering a copy of a context costs a tenth of `np.errstate`.
+_HOST = contextvars.Context()
+_HOST.run(_backend.set, np)
+_HOST.run(np.seterr, all="ignore")
 
 
 class _Namespace:
     def __getattribute__(self, name: str) -> Any:
-        return getattr(backend.module, name)
+        return getattr(backend(), name)
 
 
 xp: Any = _Namespace()
 
 
+def on_numpy(function: Callable[..., T], *arguments: Any) -> T:
+    """Call a function with NumPy as `xp`, and with no warnings about overflows or NaNs."""
+    return _HOST.copy().run(function, *arguments)
+
+
+def converted(number: Any, dtype: np.dtype) -> np.ndarray:
+    """A number as a 0-d NumPy array. One that does not fit wraps round, or becomes infinite."""
+    return _HOST.copy().run(np.asarray(number).astype, dtype)
+
+
 def on_host() -> bool:
     """Whether the op is running on NumPy arrays."""
-    return backend.module is np
+    return backend() is np
 
 
 def on_cpu() -> bool:
