@@ -41,7 +41,11 @@ def _selection(indices: Any) -> tuple[Any, ...]:
     return tuple(slice(None) if index is None else index for index in indices)
 
 
-_BOUNDS = Check(("indices",), _in_bounds)
+def _sizes_indexed(input: Aval, *others: Aval, indices: Any) -> list[int]:
+    return [size for size, index in zip(input.shape, indices, strict=False) if index is not None]
+
+
+_BOUNDS = Check(("indices",), _in_bounds, _sizes_indexed)
 
 
 def _one_from_some_rows(input: Aval, indices: Any) -> Any:

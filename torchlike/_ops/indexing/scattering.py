@@ -28,7 +28,7 @@ def _bounds(kind: Callable[[int, int], type[Exception]], message: str = _OUT_OF_
         holds = (index >= -size * wraps) & (index < size)
         return [Condition(holds, kind(dim, input.ndim), message.format(dim=dim, size=size), index)]
 
-    return Check(("index",), conditions)
+    return Check(("index",), conditions, lambda input, *_, dim: input.shape[dim])
 
 
 _BY_ELEMENT = _bounds(lambda dim, rank: RuntimeError)
