@@ -12,6 +12,7 @@ from .._engine.ir.value import aval_of
 from .._engine.location import warn
 from .._ops.core import dtypes
 from .._ops.core.strided import Size, contiguous, strided
+from .._ops.core.xp import on_numpy
 from .._tensor.cuts import detached, reads
 from .._tensor.device import CPU, or_default, resolve
 from .._tensor.foreign import add_advice, advice
@@ -65,7 +66,18 @@ def _without_tensors(data: Any) -> Any:
     return data
 
 
+def _plain_kind(data: Any) -> type | None:
+    """The type of a Python number, or the one type of all those in a flat list."""
+    kinds = set(map(type, data)) if type(data) is list else {type(data)}
+    return kinds.pop() if len(kinds) == 1 and kinds.issubset(_PYTHON_NUMBERS) else None
+
+
 def _to_array(data: Any, dtype: Any) -> np.ndarray:
+    if dtype is None and (kind := _plain_kind(data)) is not None:
+        try:
+            return on_numpy(np.array, data, dtypes.of_number(kind)._numpy)
+        except OverflowError:
+            pass
     if hasattr(data, "__array__") and not isinstance(data, (np.ndarray, np.generic)):
         data = np.asarray(data)
     inferred = _inferred(data) or dtypes.Settings.default_float

@@ -12,6 +12,7 @@ import numpy as np
 from .._engine.system.memory import out_of_memory
 from .._ops.core import dtypes
 from .._ops.core.strided import Layout, contiguous, host_view, strided
+from .._ops.core.xp import converted
 from .._tensor.device import META, resolve
 from .._tensor.inplace import write_out
 from .._tensor.meta import meta_tensor
@@ -70,15 +71,14 @@ def create(
 
     `pin_memory` has no effect, since JAX stages its own transfers.
     """
-    if layout not in (None, geometry.layout.strided):
+    if layout is not None and layout != geometry.layout.strided:
         raise NotImplementedError(f"{name}(): torchlike has only the layout torch.strided")
     if dtype is None:
         dtype = out._dtype if isinstance(out, Tensor) else natural or dtypes.Settings.default_float
-    dtype, place = (
-        dtypes.as_dtype(dtype),
-        resolve(out._device if device is None and isinstance(out, Tensor) else device),
-    )
-    if memory_format not in (None, geometry.memory_format.preserve_format):
+    else:
+        dtype = dtypes.as_dtype(dtype)
+    place = resolve(out._device if device is None and isinstance(out, Tensor) else device)
+    if memory_format is not None and memory_format != geometry.memory_format.preserve_format:
         order = geometry.layout_for(shape, memory_format)
     if place is META:
         result = meta_tensor(order or contiguous(shape), dtype)
@@ -160,8 +160,9 @@ _publish_constant("empty", zeros_of, "unspecified values")
 def _filled_with(number: Any) -> Make:
     def make(shape: tuple[int, ...], dtype: dtypes.dtype) -> np.ndarray:
         check_fits(number, dtype)
-        with np.errstate(all="ignore"):
-            return np.full(shape, np.asarray(number).astype(dtype._numpy))
+        array = np.empty(shape, dtype._numpy)
+        array[...] = converted(number, dtype._numpy)
+        return array
 
     return make
 
@@ -211,8 +212,9 @@ def scalar_tensor(s: Any, **options: Any) -> Tensor:
 @function()
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
     """Numbers from `start` up to but not including `end`, `step` apart. A single argument is the end."""
-    start, end, step = (as_number("arange", x) for x in ((0, start, step) if end is None else (start, end, step)))
-    whole = all(isinstance(x, int) for x in (start, end, step))
+    start, end = (0, start) if end is None else (start, end)
+    start, end, step = as_number("arange", start), as_number("arange", end), as_number("arange", step)
+    whole = isinstance(start, int) and isinstance(end, int) and isinstance(step, int)
     if not step:
         raise RuntimeError("step must be nonzero")
     if not (math.isfinite(start) and math.isfinite(end)):
@@ -229,7 +231,8 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
         if dtype is dtypes.bool:
             raise NotImplementedError("\"arange_cpu\" not implemented for 'Bool'")
         first, stride = (start, step) if dtype._kind > dtypes.INTEGRAL else (int(start), int(step))
-        return (first + stride * np.arange(count)).astype(dtype._numpy, copy=False)
+        steps = np.arange(count)
+        return (steps if (first, stride) == (0, 1) else first + stride * steps).astype(dtype._numpy, copy=False)
 
     return create("arange", make, (count,), dtypes.int64 if whole else None, **options)
 

@@ -54,7 +54,11 @@ def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -
     batch = _collated(tensors) if dim == 0 else None
     result: Tensor = call(joining.stack, (tensors, dim)) if batch is None else batch
     shape = result._layout.shape
-    if len(shape) > 4 and (dim := dim % len(shape)) < len(shape) - 1 and all(has_channels_last(x._layout) for x in tensors):
+    if (
+        len(shape) > 4
+        and (dim := dim % len(shape)) < len(shape) - 1
+        and all(has_channels_last(x._layout) for x in tensors)
+    ):
         # The order of a `cat` along that dimension, which is then split in two.
         joined = (*shape[:dim], shape[dim] * shape[dim + 1], *shape[dim + 2 :])
         strides = channels_last(joined).strides

@@ -170,6 +170,7 @@ def randn_like(input: Tensor, *, generator: Generator | None = None, **options: 
     return _blank_like("randn_like", input, lambda blank: normal_(blank, generator=generator), options)
 
 
+@functools.cache
 def _exact_range(dtype: np.dtype) -> tuple[int, int]:
     """The least and greatest of the run of integers that a dtype holds exactly."""
     if dtype.kind in "iu":
@@ -371,6 +372,16 @@ def _without_replacement(generator: Generator, rows: np.ndarray, count: int) -> 
     return speeds.argmax(axis=1) if count == 1 else np.argsort(-speeds, axis=1, kind="stable")[:, :count]
 
 
+def _check_weights(rows: np.ndarray) -> None:
+    # Python scans a few numbers sooner than NumPy starts its reductions.
+    if 0 < rows.size <= 64 and all(min(row) >= 0 and 0 < sum(row) < math.inf for row in rows.tolist()):
+        return
+    if rows.size and not (rows.min() >= 0 and rows.max() < np.inf):
+        raise RuntimeError("probability tensor contains either `inf`, `nan` or element < 0")
+    if not rows.any(axis=1).all():
+        raise RuntimeError("invalid multinomial distribution (sum of probabilities <= 0)")
+
+
 def _picked_by_key(weights: Tensor, count: int, replacement: bool) -> Tensor:
     if not replacement:
         return (weights / keyed("exponential", weights.shape)).topk(count).indices
@@ -403,11 +414,9 @@ def multinomial(
         check_keyable(generator)
         return _picked_by_key(input.detach(), count, replacement)
     working = np.float64 if input._dtype is dtypes.float64 else np.float32
-    rows: np.ndarray = np.atleast_2d(array_of(input)).astype(working)
-    if not np.all((rows >= 0) & (rows < np.inf)):
-        raise RuntimeError("probability tensor contains either `inf`, `nan` or element < 0")
-    if not np.all(rows.any(axis=1)):
-        raise RuntimeError("invalid multinomial distribution (sum of probabilities <= 0)")
+    rows: np.ndarray = array_of(input).astype(working, copy=False)
+    rows = rows if len(shape) == 2 else rows[None]
+    _check_weights(rows)
     pick = _with_replacement if replacement and count > 1 else _without_replacement
     with drawing:
         picks = pick(generator_for(generator, input._device), rows, count)

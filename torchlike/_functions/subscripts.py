@@ -19,7 +19,7 @@ from .._tensor.inplace import assign, fill, rewrite_with_itself
 from .._tensor.registry import both, method
 from .._tensor.tensor import Tensor, array_of, from_array
 from .._tensor.tracing import is_traced
-from .._tensor.views import make_view
+from .._tensor.views import bare_view, make_view
 from .creation import tensor as new_from_data
 from .ranges import check_fits
 from .slicing import selected
@@ -130,8 +130,24 @@ def _grad_name(items: Sequence[Any]) -> str:
     return "SliceBackward0" if len(items) == 1 else "AliasBackward0"
 
 
+def _selected_by_integers(tensor: Tensor, subscript: tuple[Any, ...]) -> Tensor | None:
+    """The view, if the subscript holds only ints and 0-d tensors of them, as that of a loop over elements does."""
+    layout, offset = tensor._layout, tensor._offset
+    for item in subscript:
+        if type(item) is Tensor and item._dtype is dtypes.int64 and not item._layout.shape:
+            item = item if is_traced(item) else item._storage.contents().item(item._offset)
+        if type(item) is not int or not layout.shape or not 0 <= item < layout.shape[0]:
+            return None
+        offset += item * layout.strides[0]
+        layout = layout.derived.get(0) or selected(layout, 0, item)[0]
+    return bare_view(tensor, layout, offset)
+
+
 def _split(tensor: Tensor, subscript: Any) -> tuple[Tensor, list[Tensor | None]]:
     """The view that the plain entries give, and the index tensors, if any, that then apply to it."""
+    tracked = requires_grad(tensor)
+    if type(subscript) is tuple and not tracked and (part := _selected_by_integers(tensor, subscript)) is not None:
+        return part, []
     items, gathers = _parse(subscript, len(tensor._layout.shape))
     indices: list[Tensor | None] = []
     if gathers:
@@ -147,7 +163,7 @@ def _split(tensor: Tensor, subscript: Any) -> tuple[Tensor, list[Tensor | None]]
             indices.pop()
         if whole:
             return tensor, indices
-    return make_view(tensor, _grad_name(items) if requires_grad(tensor) else "", _sliced, items), indices
+    return make_view(tensor, _grad_name(items) if tracked else "", _sliced, items), indices
 
 
 def _check_mask(mask: Tensor, tensor: Tensor, dim: int) -> None:

@@ -20,6 +20,7 @@ from .._engine.system.target import chosen
 from .._ops.core import dtypes
 from .._ops.core.define import ARRAY, ARRAYS, SCALAR, STATIC, Op
 from .._ops.core.plan import NumberSlot, Plan, SlotList, TensorSlot
+from .._ops.math.arithmetic import add
 from .autocast import chosen_op
 from .cuts import carried, dead_terms, merged
 from .device import CPU, device
@@ -166,6 +167,15 @@ def record_without_history(op: Op, arguments: Sequence[Any]) -> list[Value]:
     values = [value_of(tensor) for tensor in tensors]
     avals = tuple([value.aval for value in values])
     return current.tape.record(plan.kernels.get(avals) or plan.kernel(avals), values, numbers)
+
+
+def record_sum(first: Value, second: Value) -> Value | None:
+    """Record `add` for two values of one type without making tensors, if it has been recorded for that type before."""
+    aval = first.aval
+    slot = _TENSOR_SLOTS[dtypes.from_numpy(aval.dtype)][not aval.shape]
+    plan = None if watch.on or mode.loading else add.plans.get((slot, slot, None, chosen.value))
+    kernel = None if plan is None else plan.kernels.get((aval, second.aval))
+    return None if kernel is None else current.tape.record(kernel, (first, second))[0]
 
 
 @activity(DATA)

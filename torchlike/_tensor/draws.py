@@ -15,6 +15,8 @@ _CHUNK = 1 << 15
 # Normals are made in blocks of this size, if there are enough of them.
 BLOCK = 16
 _F32, _F64 = np.dtype(np.float32), np.dtype(np.float64)
+# NumPy takes a 0-d array sooner than a Python number.
+_LOW_24_BITS, _STEP = np.array(2**24 - 1, np.int32), np.array(2.0**-24, np.float32)
 
 
 def _words(generator: Generator, count: int) -> np.ndarray:
@@ -33,9 +35,12 @@ def skip_units(generator: Generator, count: int, dtype: np.dtype) -> None:
 
 def units(generator: Generator, count: int, dtype: np.dtype = _F64) -> np.ndarray:
     """Numbers in [0, 1): in float64 for that dtype, and otherwise in float32."""
+    if dtype == _F64 and count < BLOCK // 2:
+        words = _words(generator, 2 * count).tolist()
+        return np.array([((words[at] << 32 | words[at + 1]) & (2**53 - 1)) * 2.0**-53 for at in range(0, 2 * count, 2)])
     if dtype == _F64:
         return (_pairs(generator, count) & (2**53 - 1)).view(np.int64) * 2.0**-53
-    return (_words(generator, count).astype(np.int32) & (2**24 - 1)).astype(np.float32) * np.float32(2.0**-24)
+    return (_words(generator, count).astype(np.int32) & _LOW_24_BITS).astype(np.float32) * _STEP
 
 
 def _in_chunks(count: int, dtype: np.dtype, part: Callable[[int], np.ndarray]) -> np.ndarray:
@@ -49,6 +54,8 @@ def _in_chunks(count: int, dtype: np.dtype, part: Callable[[int], np.ndarray]) -
 
 def uniform(generator: Generator, count: int, dtype: np.dtype, low: float = 0.0, high: float = 1.0) -> np.ndarray:
     """Numbers in [low, high)."""
+    if (low, high) == (0, 1) and dtype.itemsize > 2 and count <= _CHUNK:
+        return units(generator, count, dtype)
     working = dtype if dtype == _F64 else _F32
     start, end = working.type(low), working.type(high)
 
@@ -66,14 +73,30 @@ def uniform(generator: Generator, count: int, dtype: np.dtype, low: float = 0.0,
 
 def _normal_blocks(generator: Generator, count: int, dtype: np.dtype, mean: float, std: float) -> np.ndarray:
     blocks = units(generator, count, dtype).reshape(-1, 2, BLOCK // 2)
-    radius, angle = np.sqrt(-2 * np.log(1 - blocks[:, 0])), 2 * math.pi * blocks[:, 1]
-    blocks[:, 0], blocks[:, 1] = radius * np.cos(angle), radius * np.sin(angle)
+    # NumPy is slow over rows this short, so each half of a block moves as one item.
+    halves = blocks.view(f"V{blocks.itemsize * BLOCK // 2}").reshape(-1, 2).T
+    first, second = halves.copy().view(blocks.dtype)
+    radius, angle = np.sqrt(-2 * np.log(1 - first)), 2 * math.pi * second
+    halves[0], halves[1] = (radius * np.cos(angle)).view(halves.dtype), (radius * np.sin(angle)).view(halves.dtype)
     return (blocks if (mean, std) == (0, 1) else blocks * std + mean).reshape(-1)
+
+
+def _few_normals(generator: Generator, count: int, values: list[float]) -> list[float]:
+    """The values, extended to `count` standard normals. For so few, Python is quicker than NumPy."""
+    while len(values) < count:
+        a, b, c, d = _words(generator, 4).tolist()
+        angle = 2 * math.pi * (((a << 32 | b) & (2**53 - 1)) * 2.0**-53)
+        radius = math.sqrt(-2 * math.log1p(-((c << 32 | d) & (2**53 - 1)) * 2.0**-53))
+        values += radius * math.cos(angle), radius * math.sin(angle)
+    generator._spare_normal = values.pop() if len(values) > count else None
+    return values
 
 
 def normal_in_twos(generator: Generator, count: int, mean: float = 0.0, std: float = 1.0) -> np.ndarray:
     """Normals in float64, as PyTorch makes them for a small tensor or one that is not contiguous."""
     spare = [] if generator._spare_normal is None else [generator._spare_normal]
+    if count < BLOCK:
+        return np.array([x * std + mean for x in _few_normals(generator, count, spare)], _F64)
     twos = units(generator, (count - len(spare) + 1) // 2 * 2).reshape(-1, 2)
     angle, radius = 2 * math.pi * twos[:, 0], np.sqrt(-2 * np.log1p(-twos[:, 1]))
     twos[:, 0], twos[:, 1] = radius * np.cos(angle), radius * np.sin(angle)
@@ -110,7 +133,8 @@ def integers(generator: Generator, count: int, dtype: np.dtype, low: int, span: 
 
     def part(size: int) -> np.ndarray:
         values = (_pairs if wide else _words)(generator, size)
-        return ((values % span if span < 2**64 else values) + low % 2**64).view(np.int64)
+        values = values % span if span < 2**64 else values
+        return (values + low % 2**64 if low else values).view(np.int64)
 
     return _in_chunks(count, dtype, part)
 

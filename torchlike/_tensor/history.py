@@ -204,8 +204,12 @@ class KernelNode(Node):
             inputs = saved(cotangents)[: None if residuals else len(rule.needs)]
         if self._guards:
             check_guards(self._guards, type(self).__name__)
-        inputs += filter(None, cotangents)
-        return rule.pullback(tuple(map(is_not, cotangents, _NONES)), residuals), inputs
+        present = []
+        for cotangent in cotangents:
+            present.append(cotangent is not None)
+            if cotangent is not None:
+                inputs.append(cotangent)
+        return rule.pullback(tuple(present), residuals), inputs
 
     def _pull_with_history(self, kernel: Kernel, inputs: list[Value], given: list[Tensor]) -> list[Tensor]:
         edges = [*(self._edges[at] for at in self._derivative.needs), *map(edge_of, given)]

@@ -25,7 +25,7 @@ def store_as(result: Tensor, model: Layout) -> None:
 def keep_memory_order(result: Tensor, operands: Sequence[Tensor]) -> None:
     """Lay a fresh result out like its first full-sized operand."""
     for operand in operands:
-        if (model := operand._layout).shape == result._layout.shape and (model.contiguous or not model.broadcasts):
+        if (model := operand._layout).shape == result._layout.shape and not model.broadcasts:
             return store_as(result, model)
 
 

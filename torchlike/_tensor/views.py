@@ -31,7 +31,8 @@ _ONE_OF_MANY = (
 )
 
 
-def _bare_view(parent: Tensor, layout: Layout, offset: int) -> Tensor:
+def bare_view(parent: Tensor, layout: Layout, offset: int) -> Tensor:
+    """A view that has no history yet."""
     view = new_tensor(parent._storage, layout, offset, parent._dtype, parent._device)
     # Only an inference tensor is made without a counter.
     inference, grad = view._counter is None, mode.grad
@@ -55,7 +56,7 @@ def _keeps_history(parent: Tensor) -> bool:
 def make_view(parent: Tensor, grad_name: str, transform: Transform, *arguments: Any) -> Tensor:
     """The view that `transform(layout, *arguments)` describes. Nothing is recorded until it is used."""
     layout, shift = transform(parent._layout, *arguments)
-    view = _bare_view(parent, layout, parent._offset + shift)
+    view = bare_view(parent, layout, parent._offset + shift)
     if _keeps_history(parent):
         # The parent's gradient is contiguous, whatever the parent's own strides.
         plain = contiguous(parent._layout.shape)
@@ -69,7 +70,7 @@ def make_view(parent: Tensor, grad_name: str, transform: Transform, *arguments: 
 
 def make_storage_view(parent: Tensor, layout: Layout, offset: int) -> Tensor:
     """A view whose strides and offset refer to the storage itself."""
-    view = _bare_view(parent, layout, offset)
+    view = bare_view(parent, layout, offset)
     if _keeps_history(parent):
         whole = storage_edge(parent, edge_of(parent))
         assert whole is not None
@@ -79,7 +80,7 @@ def make_storage_view(parent: Tensor, layout: Layout, offset: int) -> Tensor:
 
 def make_recast_view(parent: Tensor, grad_name: str, storage: Recast, layout: Layout, offset: int) -> Tensor:
     """A view of all the parent's elements, as they lie in a storage that is recast from its own."""
-    view = _bare_view(parent, layout, offset)
+    view = bare_view(parent, layout, offset)
     view._storage, view._dtype = storage, storage.dtype
     if _keeps_history(parent):
         kernel = recaster(aval_like(parent), aval_like(view))
@@ -94,7 +95,7 @@ def make_parts(
     """Views that together cover the parent along `dim`, under one node."""
     views = []
     for layout, shift in parts:
-        views.append(view := _bare_view(parent, layout, parent._offset + shift))
+        views.append(view := bare_view(parent, layout, parent._offset + shift))
         if view._base is not None:
             view._taboo = view._taboo or _ONE_OF_MANY
     if views and _keeps_history(parent):

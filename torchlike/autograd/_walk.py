@@ -10,7 +10,7 @@ from .._engine.ir.value import Value
 from .._engine.record.tape import Tape, current
 from .._ops.core.casting import clone
 from .._ops.math.arithmetic import add
-from .._tensor.dispatch import call
+from .._tensor.dispatch import call, record_sum
 from .._tensor.history import Edge, KernelNode, Node, requires_grad
 from .._tensor.inplace import assign
 from .._tensor.memory_order import store_as
@@ -25,10 +25,13 @@ def key_of(edge: Edge) -> Any:
     return edge if type(edge) is tuple else id(edge)
 
 
-def _sum(first: Tensor | Value, second: Tensor | Value, edge: Edge) -> Tensor:
+def _sum(first: Tensor | Value, second: Tensor | Value, edge: Edge) -> Tensor | Value:
+    if type(first) is Value and type(second) is Value and (total := record_sum(first, second)) is not None:
+        return total
     place = (edge[0] if isinstance(edge, tuple) else edge)._device
     terms = [term if isinstance(term, Tensor) else from_value(term, place) for term in (first, second)]
-    return call(add, (*terms, None))
+    result = call(add, (*terms, None))
+    return value_of(result) if type(first) is type(second) is Value and not result._storage.host else result
 
 
 def _run_tensor_hooks(hooks: Iterable[Callable[..., Any]], gradient: Tensor) -> Tensor:
@@ -137,10 +140,12 @@ class Walk:
             self._deliver(root, seed)
         plain, tape = useful is None and not mode.grad, current.tape
         for node in nodes:
-            sums, reached = [], False
-            for index in range(len(node._outputs)):
-                sums.append(total := self._sums.pop((node, index), None))
-                reached = reached or total is not None
+            if len(node._outputs) == 1:
+                sums = [self._sums.pop((node, 0), None)]
+                reached = sums[0] is not None
+            else:
+                sums = [self._sums.pop((node, index), None) for index in range(len(node._outputs))]
+                reached = any(total is not None for total in sums)
             if plain and reached and node._is_plain and node._extras is None:
                 self._pull_values(node, sums, tape)  # type: ignore[arg-type]
                 continue
@@ -162,10 +167,11 @@ class Walk:
 
     def _pull_values(self, node: KernelNode, sums: list[Any], tape: Tape) -> None:
         """The usual case: nobody sees these gradients, so they need not become tensors."""
-        for index, total in enumerate(sums):
-            if isinstance(total, Tensor):
-                sums[index] = value_of(total)
-        found = iter(tape.record(*node._pullback(sums, True), node._numbers))
+        cotangents = []
+        for total in sums:
+            cotangents.append(value_of(total) if isinstance(total, Tensor) else total)
+        kernel, inputs = node._pullback(cotangents, True)
+        found = iter(tape.record(kernel, inputs, node._numbers))
         if not self._retain_graph:
             node._release()
         for edge in node._edges:
@@ -235,9 +241,10 @@ class Walk:
             self._sums[key] = gradient if earlier is None else _sum(earlier, gradient, edge)
             if self._recent is not None:
                 self._recent[key] = None
-        if isinstance(edge, Tensor):
+        if key is not edge:
             self._awaited[key] -= 1
             if not self._awaited[key] and key in self._sums and (self._targets is None or key in self._targets):
+                assert isinstance(edge, Tensor)
                 self._reach_leaf(edge, self._sums.pop(key))
                 if self._recent is not None:
                     self._recent[key] = self._captured.get(key) if self._capture else edge._grad

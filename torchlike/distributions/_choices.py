@@ -41,8 +41,11 @@ class Categorical(Distribution):
         return picks.T.reshape(self._extended_shape(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        index, logits = _T.broadcast_tensors(self._checked(value).long().unsqueeze(-1), self.logits)
-        return logits.gather(-1, index[..., :1]).squeeze(-1)
+        index, logits = self._checked(value).long().unsqueeze(-1), self.logits
+        if value.shape != self._batch_shape:
+            index, logits = _T.broadcast_tensors(index, logits)
+            index = index[..., :1]
+        return logits.gather(-1, index).squeeze(-1)
 
     def entropy(self) -> Tensor:
         return -(self.logits.clamp(min=_T.finfo(self.logits.dtype).min) * self.probs).sum(-1)

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from .. import linalg
-from .._tensor.tensor import Tensor
+from .._ops.core.xp import on_numpy
+from .._tensor.tensor import Tensor, array_of
 from .utils import _T
 
 
@@ -95,7 +98,7 @@ class _Boolean(Constraint):
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
-        return value.eq(0) | value.eq(1)
+        return (value == 0) | (value == 1)  # type: ignore[return-value]
 
 
 class _OneHot(Constraint):
@@ -124,7 +127,7 @@ class _IntegerGreaterThan(_From):
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
-        return (value % 1).eq(0) & (value >= self.lower_bound)
+        return (value >= self.lower_bound) & (value % 1 == 0)
 
 
 class _LessThan(Constraint):
@@ -154,14 +157,14 @@ class _IntegerInterval(_Between):
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
-        return (value % 1).eq(0) & (value >= self.lower_bound) & (value <= self.upper_bound)
+        return (value >= self.lower_bound) & (value <= self.upper_bound) & (value % 1 == 0)
 
 
 class _Simplex(Constraint):
     event_dim = 1
 
     def check(self, value: Tensor) -> Tensor:
-        return (value >= 0).all(-1) & ((value.sum(-1) - 1).abs() < 1e-6)
+        return (value >= 0).all(-1) & (abs(value.sum(-1) - 1) < 1e-6)
 
 
 class _Multinomial(Constraint):
@@ -237,6 +240,33 @@ class _Stack(Constraint):
     def check(self, value: Tensor) -> Tensor:
         pieces = zip(self.cseq, value.unbind(self.dim), strict=True)
         return _T.stack([part.check(piece) for part, piece in pieces], self.dim)
+
+
+# Their `check` takes a NumPy array as well, if their bounds are numbers.
+_ON_ARRAYS = frozenset({
+    _Real, _Boolean, _GreaterThan, _GreaterThanEq, _IntegerGreaterThan, _LessThan, _Interval, _HalfOpenInterval,
+    _IntegerInterval, _Simplex,
+})  # fmt: skip
+# A larger tensor is checked where it lies, so that only the verdict is read.
+_READ_WHOLE = 4096
+
+
+def _holds(constraint: Constraint, value: Tensor) -> bool:
+    """Whether every event lies in the set. A small tensor is read and tested in NumPy, which records nothing."""
+    inner = constraint.base_constraint if type(constraint) is _IndependentConstraint else constraint
+    if (
+        type(inner) in _ON_ARRAYS
+        and isinstance(value, Tensor)
+        and value._layout.numel <= _READ_WHOLE
+        and value._dtype.itemsize >= 4
+        and not value._dtype.is_complex
+        and value.ndim >= constraint.event_dim
+        and {int, float}.issuperset(map(type, vars(inner).values()))
+    ):
+        valid: Any = on_numpy(inner.check, array_of(value))
+        if np.count_nonzero(valid) == valid.size:
+            return True
+    return bool(constraint.check(value).all())
 
 
 dependent = _Dependent()

@@ -51,7 +51,7 @@ class Distribution:
             derived = name not in vars(self) and isinstance(getattr(type(self), name), lazy_property)
             if derived or constraints.is_dependent(constraint):
                 continue
-            if not constraint.check(value := getattr(self, name)).all():
+            if not constraints._holds(constraint, value := getattr(self, name)):
                 raise ValueError(
                     f"Expected parameter {name} ({type(value).__name__} of shape {tuple(value.shape)}) of distribution "
                     f"{self!r} to satisfy the constraint {constraint!r}, but found invalid values:\n{value}"
@@ -60,23 +60,25 @@ class Distribution:
     def _validate_sample(self, value: Tensor) -> None:
         if not isinstance(value, Tensor):
             raise ValueError("The value argument to log_prob must be a Tensor")
-        if value.shape[value.ndim - len(self._event_shape) :] != self._event_shape:
-            raise ValueError(
-                f"The right-most size of value must match event_shape: {value.shape} vs {self._event_shape}."
-            )
-        expected = self._batch_shape + self._event_shape
-        if any(a != b and 1 not in (a, b) for a, b in zip(value.shape[::-1], expected[::-1], strict=False)):
-            raise ValueError(f"Value is not broadcastable with batch_shape+event_shape: {value.shape} vs {expected}.")
+        shape, expected = value._layout.shape, (*self._batch_shape, *self._event_shape)
+        if shape != expected:
+            self._validate_shape(Size(shape), Size(expected))
         try:
             support = self.support
         except NotImplementedError:
             warn(f"{type(self)} does not define `support`. Set it, or pass validate_args=False.")
             return
-        if not support.check(value).all():
+        if not constraints._holds(support, value):
             raise ValueError(
                 f"Expected value argument ({type(value).__name__} of shape {tuple(value.shape)}) to be within the "
                 f"support ({support!r}) of the distribution {self!r}, but found invalid values:\n{value}"
             )
+
+    def _validate_shape(self, shape: Size, expected: Size) -> None:
+        if shape[len(shape) - len(self._event_shape) :] != self._event_shape:
+            raise ValueError(f"The right-most size of value must match event_shape: {shape} vs {self._event_shape}.")
+        if any(a != b and 1 not in (a, b) for a, b in zip(shape[::-1], expected[::-1], strict=False)):
+            raise ValueError(f"Value is not broadcastable with batch_shape+event_shape: {shape} vs {expected}.")
 
     def _checked(self, value: Tensor) -> Tensor:
         if self._validate_args:

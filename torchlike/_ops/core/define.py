@@ -64,8 +64,8 @@ class Check:
     """A test of the values of the parameters named in `reads`. It may look only at the shapes of the others.
 
     `conditions` takes any of the op's parameters, by name. Host values are tested at once, and values made on the
-    device when their program runs. For indices, `bound` takes the types of the op's tensors, and any other argument as a
-    keyword-only parameter. It gives a number below which all that are not negative pass, or a list with one for each.
+    device when their program runs. For indices, `bound` takes the types of the op's tensors, and other arguments as
+    keyword-only parameters. It gives a number below which all that are not negative pass, or a list with one for each.
     """
 
     reads: tuple[str, ...]
@@ -96,6 +96,7 @@ class Op:
     order: the memory order of the results. "same" is that of the first operand of their shape. With "channels", their
         channels are innermost if any operand's are, and with "all channels" if every operand's are.
     host: the function is written against `xp` alone, so it also runs on NumPy.
+    ufunc: a NumPy function of two operands of one dtype that does the same, and so can edit host data where it lies.
     heavy: it belongs on the device, even for host data.
     light_for: a test of the first operand's shape. A heavy op leaves host data that passes it on the host.
     batch_axis: it is a layer, and on several devices its batch is split there.
@@ -128,6 +129,7 @@ class Op:
     pointwise: bool = False
     order: Literal["same", "channels", "all channels"] | None = None
     host: bool = True
+    ufunc: Any = None
     heavy: bool = False
     light_for: Callable[[tuple[int, ...]], bool] | None = None
     batch_axis: BatchAxis | None = None

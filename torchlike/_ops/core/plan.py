@@ -240,7 +240,9 @@ class Plan:
             return False  # The conditions say what is wrong with the shapes.
         if type(bounds) is int:
             return _are_indices(arrays[self.checked[0]], bounds)
-        return len(bounds) == len(self.checked) and all(map(_are_indices, map(arrays.__getitem__, self.checked), bounds))
+        return len(bounds) == len(self.checked) and all(
+            map(_are_indices, map(arrays.__getitem__, self.checked), bounds)
+        )
 
     def check_on_host(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> None:
         """Test the values now. Arguments that the check does not read may be given as avals."""

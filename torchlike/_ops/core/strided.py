@@ -17,7 +17,7 @@ class Size(tuple[int, ...]):
     __slots__ = ()
 
     def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size:
-        return super().__new__(cls, map(operator.index, sizes))
+        return sizes if type(sizes) is cls else tuple.__new__(cls, map(operator.index, sizes))
 
     def numel(self) -> int:
         """The number of elements in a tensor of this shape."""
@@ -47,7 +47,9 @@ class Size(tuple[int, ...]):
 class Layout:
     """A shape with strides, in elements. Instances are interned, so identity is equality."""
 
-    __slots__ = ("contiguous", "derived", "levels", "numel", "order", "overlaps", "shape", "size", "strides")
+    __slots__ = (
+        "broadcasts", "contiguous", "derived", "levels", "numel", "order", "overlaps", "shape", "size", "strides",
+    )  # fmt: skip
 
     def __init__(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
         self.shape = shape
@@ -69,15 +71,12 @@ class Layout:
                 self.levels.insert(0, (count, stride, extent))
             extent += (count - 1) * stride
         self.overlaps = any(inner > stride for _, stride, inner in self.levels)
+        # Whether some dimension repeats one element.
+        self.broadcasts = any(n > 1 and not stride for n, stride in zip(shape, strides, strict=True))
         wanted = _contiguous_strides(shape)
         self.contiguous = not self.numel or all(
             n == 1 or a == b for n, a, b in zip(shape, strides, wanted, strict=True)
         )
-
-    @property
-    def broadcasts(self) -> bool:
-        """Whether some dimension repeats one element."""
-        return any(n > 1 and not stride for n, stride in zip(self.shape, self.strides, strict=True))
 
     @property
     def extent(self) -> int:
@@ -126,6 +125,6 @@ def host_view(root: np.ndarray, layout: Layout, offset: int) -> np.ndarray:
     if not layout.numel:
         return np.empty(layout.shape, root.dtype)
     width = root.itemsize
-    if not layout.shape:
-        return np.ndarray((), root.dtype, root, offset * width)
+    if layout.contiguous and 1 not in layout.shape:
+        return np.ndarray(layout.shape, root.dtype, root, offset * width)
     return np.ndarray(layout.shape, root.dtype, root, offset * width, [stride * width for stride in layout.strides])
