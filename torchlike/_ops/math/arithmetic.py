@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ..._engine.ir.forms import Pointwise
 from ..core import forms, rules
 from ..core.define import Array, Operand, Raw, op
@@ -54,6 +56,7 @@ def over_number(x: Any, number: float) -> Any:
     pointwise=True,
     complex_gradients=True,
     sums_losses=True,
+    ufunc=np.add,
     form=lambda alpha: Pointwise(affine=True, adds=alpha is None),
 )
 def add(input: Operand, other: Operand, *, alpha: Raw | None = None) -> Array:
@@ -66,6 +69,7 @@ def add(input: Operand, other: Operand, *, alpha: Raw | None = None) -> Array:
     inplace=True,
     pointwise=True,
     aliases=("subtract",),
+    ufunc=np.subtract,
     complex_gradients=True,
     form=forms.affine,
 )
@@ -80,13 +84,20 @@ def rsub(input: Operand, other: Operand, *, alpha: Raw | None = None) -> Array:
     return other - _scaled(input, alpha)
 
 
-@op(inplace=True, pointwise=True, aliases=("multiply",), complex_gradients=True, form=forms.affine)
+@op(inplace=True, pointwise=True, aliases=("multiply",), ufunc=np.multiply, complex_gradients=True, form=forms.affine)
 def mul(input: Operand, other: Operand) -> Array:
     """The elementwise product."""
     return input * other
 
 
-@op(dtype=rules.to_float, inplace=True, pointwise=True, grad_name="DivBackward0", complex_gradients=True)
+@op(
+    dtype=rules.to_float,
+    inplace=True,
+    pointwise=True,
+    ufunc=np.divide,
+    grad_name="DivBackward0",
+    complex_gradients=True,
+)
 def true_divide(input: Operand, other: Operand) -> Array:
     """The elementwise quotient, in floating point."""
     if input.shape == other.shape:
