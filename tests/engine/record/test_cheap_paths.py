@@ -1,0 +1,220 @@
+"""The short ways that common calls take: each gives PyTorch's answer, and is in fact taken."""
+
+import operator
+import os
+import random
+import sys
+import threading
+
+import numpy as np
+import pytest
+from oracle import agree, both_raise, compiled, integers, normal, on_device, raised
+
+import torchlike as torch
+from torchlike._engine.record import tape
+
+
+def functions_called(action):
+    """The names of the Python functions that a repeat of the action enters."""
+    action()
+    names = []
+    outer = sys.getprofile()
+    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
+    try:
+        action()
+    finally:
+        sys.setprofile(outer)
+    return names
+
+
+def random_subscript(rng, shape):
+    items = [
+        rng.choice([rng.randrange(-size, size), slice(None), slice(rng.randrange(size), None, rng.randint(1, 2))])
+        for size in shape[: rng.randint(0, len(shape))]
+    ]
+    for extra in (None, Ellipsis):
+        if rng.random() < 0.3:
+            items.insert(rng.randint(0, len(items)), extra)
+    return items
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "int32", "float16"])
+def test_edits_through_random_subscripts(dtype):
+    def case(torch):
+        rng, seen = random.Random(0), []
+        x = torch.tensor(integers(3, 3, 3, low=1).astype(dtype))
+        for _ in range(120):
+            items = random_subscript(rng, x.shape)
+            at = tuple(torch.tensor(item) if type(item) is int and rng.random() < 0.5 else item for item in items)
+            edit = rng.choice([operator.iadd, operator.isub, operator.imul, operator.itruediv])
+            other = rng.choice([2, 0.5, True, torch.ones_like(x[at]), torch.tensor(2), x[at]])
+            try:
+                x[at] = edit(x[at], other)
+                seen.append((x.clone(), x._version))
+            except RuntimeError:
+                seen.append("refused")
+            x.nan_to_num_().clamp_(-9, 9)
+        return seen
+
+    agree(case)
+
+
+def test_counting_into_a_matrix_applies_no_op():
+    counts, i, j = torch.zeros(3, 3), torch.tensor(1), on_device(torch.tensor(2))
+
+    def count():
+        counts[i, j] += 1
+
+    called = functions_called(count)
+    assert not {"call", "record", "_parse", "fetch"} & set(called)
+    assert counts[1, 2] == counts.sum() == 2
+
+
+def test_an_edit_where_the_data_lies_does_not_reach_recorded_work():
+    x, weight = torch.ones(3), torch.ones(3, requires_grad=True)
+    before = weight + x
+    x += 1
+    x[0] *= 5
+    assert before.tolist() == [2, 2, 2]
+    assert x.tolist() == [10, 2, 2]
+
+
+def test_an_edit_where_the_data_lies_is_seen_by_numpy_and_by_backward():
+    array = np.ones(3, np.float32)
+    torch.from_numpy(array).mul_(3)
+    assert array.tolist() == [3, 3, 3]
+
+    def case(torch):
+        x, weight = torch.ones(3), torch.ones(3, requires_grad=True)
+        loss = (weight * x).sum()
+        x += 1
+        x += 1
+        loss.backward()
+
+    both_raise(case, "modified by an inplace operation")
+
+
+def test_an_edit_where_the_data_lies_is_undone_after_a_bad_index():
+    counts, table = torch.zeros(2), torch.ones(2, requires_grad=True)
+    picked = table[on_device(torch.tensor([5]))]
+    counts[0] += 1
+    counts += 1
+    with pytest.raises(IndexError):
+        picked.tolist()
+    assert counts.tolist() == [0, 0]
+
+
+@pytest.mark.filterwarnings("error")
+def test_host_arithmetic_neither_warns_nor_minds_numpys_error_state():
+    def case(torch):
+        x = torch.tensor([0.0, 1.0, 3e38])
+        with np.errstate(all="raise"):
+            seen = [x / 0, x.log(), x.clone().div_(0), x.clone().mul_(3e38), x.clone().true_divide_(0)]
+            return [*seen, torch.tensor([1e300]), np.geterr()]
+
+    agree(case)
+
+
+def test_assigning_a_view_to_itself_keeps_the_refusals():
+    def inference(torch):
+        with torch.inference_mode():
+            x = torch.zeros(2, 2)
+        x[0] = x[0]
+
+    def leaf(torch):
+        x = torch.zeros(2, 2, requires_grad=True)
+        x[0] = x[0]
+
+    both_raise(inference, "inference tensor")
+    both_raise(leaf, "leaf Variable")
+
+
+@pytest.mark.parametrize("size", [3, 300])
+@pytest.mark.parametrize("bad", [-6, -1, 4, 5])
+@pytest.mark.parametrize("tracked", [False, True])
+def test_indices_at_the_edges(size, bad, tracked):
+    def case(torch):
+        x, index = torch.tensor(normal(4, 5), requires_grad=tracked), torch.tensor([0] * size + [bad])
+        uses = [
+            lambda: x[index],
+            lambda: x[:, index],
+            lambda: x[index % 4, index],
+            lambda: x.gather(0, index[:, None]),
+            lambda: x.gather(-1, index[None]),
+            lambda: x.index_select(1, index),
+        ]
+        return [raised(use) or use() for use in uses]
+
+    agree(case)
+
+
+def test_indices_that_are_plainly_in_range_build_no_conditions():
+    x, index = torch.zeros(4, 5), torch.tensor([0, 3])
+    assert "_conditions" not in functions_called(lambda: (x[:, index], x[index, index], x.index_select(1, index)))
+
+
+def test_a_small_result_is_fetched_once_and_cannot_be_written_through_its_copy():
+    with compiled():
+        x = on_device(torch.arange(4.0)) * 2
+        assert "fetch" not in functions_called(lambda: [element.item() for element in x])
+        twin = x.clone()
+        x.numpy()[0] = 7
+    assert (x.tolist(), twin.tolist()) == ([7, 2, 4, 6], [0, 2, 4, 6])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_small_draws_in_any_order(dtype):
+    def case(torch):
+        rng, kind = random.Random(1), getattr(torch, dtype)
+        draws = [torch.randn, torch.rand, lambda size, dtype: torch.empty(size, dtype=dtype).normal_(2, 3)]
+        return [rng.choice(draws)(rng.choice([0, 1, 2, 3, 7, 8, 15, 16, 17, 48]), dtype=kind) for _ in range(80)]
+
+    agree(case)
+
+
+@pytest.mark.parametrize("weights", [[1, float("nan")], [float("nan"), 1], [1, -1, 3], [1, float("inf")], [0, 0]])
+def test_a_few_bad_weights_are_refused(weights):
+    both_raise(lambda torch: torch.multinomial(torch.tensor([[1.0] * len(weights), weights]), 1), "probabilit")
+
+
+def test_checking_a_small_distribution_records_nothing():
+    loc, scale, value = (on_device(torch.ones(3)) for _ in range(3))
+    called = functions_called(lambda: torch.distributions.Normal(loc, scale)._validate_sample(value))
+    assert "call" not in called
+
+
+def test_gradients_are_summed_without_tensors():
+    def case(torch):
+        weight = torch.tensor(normal(3), requires_grad=True)
+        (weight.sin() * weight.cos() + weight).sum().backward()
+        return weight.grad
+
+    agree(case)
+    weight = torch.ones(3, requires_grad=True)
+    loss = (weight.sin() * weight.cos()).sum()
+
+    def backward():
+        weight.grad = None
+        loss.backward(retain_graph=True)
+
+    assert "call" not in functions_called(backward)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_frees_the_lock_of_another_threads_tape():
+    other, held, done = tape.Tape(), threading.Event(), threading.Event()
+
+    def hold():
+        with other.lock:
+            held.set()
+            done.wait()
+
+    thread = threading.Thread(target=hold)
+    thread.start()
+    held.wait()
+    if not (child := os.fork()):
+        os._exit(0 if other.lock.acquire(blocking=False) else 1)
+    done.set()
+    thread.join()
+    assert os.waitpid(child, 0)[1] == 0
