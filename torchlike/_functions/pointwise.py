@@ -43,7 +43,9 @@ def _division(op: Op) -> Callable[..., Tensor]:
     checked = dataclasses.replace(op, check=division.NONZERO_DIVISOR)
 
     def divide(input: Any, other: Any) -> Tensor:
-        safe = (type(other) is int and 0 < abs(other) < 256) or result_type(input, other)._kind > dtypes.INTEGRAL
+        # A divisor may wrap round to zero in a narrow dtype.
+        limit = 2**32 if isinstance(input, Tensor) and input._dtype.itemsize >= 4 else 256
+        safe = (type(other) is int and 0 < abs(other) < limit) or result_type(input, other)._kind > dtypes.INTEGRAL
         return call(op if safe else checked, (input, other))
 
     divide.__name__, divide.__doc__ = op.name, op.function.__doc__

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .._tensor.tensor import Tensor
+from .._tensor.mode import mode
+from .._tensor.tensor import Tensor, array_of, from_array
 from ..nn import functional as F
 from . import constraints
 from ._discrete import Binomial, one_of
 from .distribution import Distribution
 from .utils import _T, lazy_property, logits_to_probs, probs_to_logits
+
+_FEW_WEIGHTS = 4096
 
 
 class Categorical(Distribution):
@@ -36,8 +39,16 @@ class Categorical(Distribution):
         self._num_events = given.shape[-1]
         super().__init__(given.shape[:-1], (), validate_args)
 
+    def _weights(self) -> Tensor:
+        """`probs`, for a draw. A few are worked out on the host, from logits that the draw would wait for anyway."""
+        logits = self._param
+        is_plain = type(self) is Categorical and type(logits) is Tensor and not mode.traced and mode.noise is None
+        if not is_plain or "probs" in vars(self) or logits is not self.logits or logits.numel() > _FEW_WEIGHTS:
+            return self.probs
+        return from_array(array_of(logits).copy(), logits.device).softmax(-1)
+
     def sample(self, sample_shape: Any = ()) -> Tensor:
-        picks = _T.multinomial(self.probs.reshape(-1, self._num_events), math.prod(sample_shape), True)
+        picks = _T.multinomial(self._weights().reshape(-1, self._num_events), math.prod(sample_shape), True)
         return picks.T.reshape(self._extended_shape(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:

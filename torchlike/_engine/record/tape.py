@@ -30,7 +30,7 @@ MAX_IDLE_USES = 3
 # A longer loop with history is cut between turns, so that its pieces are alike and share their programs.
 MAX_USES = 1024
 # A value on the device keeps a copy on the host once it has been read, if it is no larger than this.
-_MAX_COPIED_BYTES = 1 << 14
+MAX_COPIED_BYTES = 1 << 14
 
 # The owner of a cell that has failed, or that several threads use. Such a cell is never donated.
 _NOBODY = object()
@@ -178,13 +178,16 @@ class Tape:
     def _run(self, count: int) -> int:
         """Run up to this many steps, and return how many did."""
         # An undo entry can hold an old value, which is only worth computing while its owner lives.
-        self._journal = [entry for entry in self._journal if entry[1]() is not None]
+        if self._journal:
+            self._journal = [entry for entry in self._journal if entry[1]() is not None]
         inspector = self.inspector
         error: Exception | None = None
         try:
             count, kept, alone = lockstep.next_turn(self.steps, count, self)
-            self.deferred = list(filter(Deferred.is_wanted, self.deferred))
-            later = [*self.steps[count:], *(step for group in self.deferred for step in group.steps)]
+            later = self.steps[count:]
+            if self.deferred:
+                self.deferred = list(filter(Deferred.is_wanted, self.deferred))
+                later += [step for group in self.deferred for step in group.steps]
             graph = Graph(self.steps[:count], later, self, kept)
             graph.deferred = []
             if inspector is not None:
@@ -199,7 +202,7 @@ class Tape:
                 try:
                     commit()
                     self.deferred += [Deferred(self, graph.deferred)] if graph.deferred else []
-                    error = self._verify(count)
+                    error = self._verify(count) if self.checks else None
                 except Exception as failure:
                     error = _explained(failure)
                     self._fail(error, 0, range(count))
@@ -247,8 +250,9 @@ class Tape:
     def _drop(self, count: int) -> None:
         has_history = self.has_history
         self.steps = self.steps[count:]
-        self.checks = [c._replace(position=c.position - count) for c in self.checks if c.position > count]
-        self._journal = [(entry[0] - count, *entry[1:]) for entry in self._journal if entry[0] > count]
+        if self.checks or self._journal:
+            self.checks = [c._replace(position=c.position - count) for c in self.checks if c.position > count]
+            self._journal = [(entry[0] - count, *entry[1:]) for entry in self._journal if entry[0] > count]
         self._start_over()
         self.has_history = has_history and bool(self.steps)
 
@@ -304,7 +308,7 @@ def read(value: Value) -> np.ndarray:
     if (array := getattr(cell, "copy", None)) is None:
         array = execute.contents(cell)
         # A loop may read it an element at a time. A view would stop the buffer from being donated.
-        if cell.aval.nbytes <= _MAX_COPIED_BYTES and getattr(cell.data, "is_fully_addressable", False):
+        if cell.aval.nbytes <= MAX_COPIED_BYTES and getattr(cell.data, "is_fully_addressable", False):
             cell.copy = array = array.copy()
             array.flags.writeable = False
     return array
