@@ -12,6 +12,7 @@ from .._ops.core import dtypes
 from .._ops.core.strided import Layout, strided
 from .._ops.core.xp import converted
 from .._ops.indexing.by_tensors import index, index_put, masked_fill
+from .._tensor.direct_edits import put_directly
 from .._tensor.dispatch import call
 from .._tensor.foreign import refuse_pytorch
 from .._tensor.history import requires_grad
@@ -202,9 +203,7 @@ def _read(self: Tensor, subscript: Any) -> Tensor:
     return call(index, (part, _positions(part, indices))) if indices else part
 
 
-@both("index_put")
-def _index_put(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
-    """A copy with `values` written, or added, where the index tensors point."""
+def _places_for(input: Tensor, indices: Sequence[Tensor | None], values: Tensor) -> list[Tensor | None]:
     if values._dtype is not input._dtype:
         raise RuntimeError(
             "Index put requires the source and destination dtypes match, "
@@ -212,13 +211,22 @@ def _index_put(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, 
         )
     if any(item is not None and item._dtype._kind > dtypes.INTEGRAL for item in indices):
         raise IndexError("tensors used as indices must be long, int, byte or bool tensors")
-    return call(index_put, (input, _positions(input, indices), values, accumulate))
+    return _positions(input, indices)
+
+
+@both("index_put")
+def _index_put(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
+    """A copy with `values` written, or added, where the index tensors point."""
+    return call(index_put, (input, _places_for(input, indices, values), values, accumulate))
 
 
 @both()
 def index_put_(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
     """Write, or add, `values` where the index tensors point."""
-    return assign(input, _index_put(input, indices, values, accumulate))
+    places = _places_for(input, indices, values)
+    if put_directly(input, places, values, accumulate):
+        return input
+    return assign(input, call(index_put, (input, places, values, accumulate)))
 
 
 def _as_element(value: Any, target: Tensor) -> Any:

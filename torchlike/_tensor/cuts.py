@@ -117,7 +117,7 @@ def carried(operands: Sequence[Tensor]) -> Cuts | None:
     switch: Any = None if mode.grad else mode.switch
     cuts, weights, feeds = None, 0, NO_LAYER
     for tensor in operands:
-        if tensor._cuts is not None:
+        if tensor._cuts is not None and tensor._cuts is not cuts:
             cuts = tensor._cuts if cuts is None else merged(cuts, tensor._cuts)
         if not requires_grad(tensor):
             if tensor._storage.weight and tensor._cuts is None:
@@ -151,10 +151,10 @@ def dead_terms(terms: Sequence[Tensor]) -> Cuts | None:
     }
 
 
-def carry_into(target: Tensor, source: Tensor) -> None:
+def carry_into(target: Tensor, *sources: Tensor) -> None:
     """Note an in-place write. A weight that is updated without history has not been cut off from anything."""
     if not target._storage.weight and not (target._requires_grad and target._edge is None):
-        target._cuts = carried((source,))
+        target._cuts = carried(sources)
         if target._base is not None:
             target._base._cuts = merged(target._base._cuts, target._cuts)
 

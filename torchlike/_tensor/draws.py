@@ -14,6 +14,8 @@ from .generator import Generator
 _CHUNK = 1 << 15
 # Normals are made in blocks of this size, if there are enough of them.
 BLOCK = 16
+# Python makes this many swaps sooner than NumPy resolves them all at once.
+_FEW_SWAPS = 256
 _F32, _F64 = np.dtype(np.float32), np.dtype(np.float64)
 # NumPy takes a 0-d array sooner than a Python number.
 _LOW_24_BITS, _STEP = np.array(2**24 - 1, np.int32), np.array(2.0**-24, np.float32)
@@ -151,6 +153,12 @@ def exponential(generator: Generator, count: int, rate: float = 1.0) -> np.ndarr
 
 def permutation(generator: Generator, count: int) -> np.ndarray:
     """The numbers below `count` after each place in turn has swapped with a random one from itself onwards."""
+    if count <= _FEW_SWAPS:
+        listed = list(range(count))
+        for at, word in enumerate(_words(generator, max(count - 1, 0)).tolist()):
+            partner = at + word % (count - at)
+            listed[at], listed[partner] = listed[partner], listed[at]
+        return np.array(listed, np.int64)
     places = np.arange(count)
     partners = places.copy()
     partners[:-1] += _words(generator, max(count - 1, 0)).view(np.int64) % (count - places[:-1])

@@ -21,19 +21,15 @@ from .._ops.core.xp import converted
 from .autocast import without_autocast
 from .cuts import carry_into
 from .device import device
+from .direct_edits import combined_directly
 from .dispatch import call
 from .history import Edge, KernelNode, edge_of, link_linear, requires_grad, set_edge, storage_edges, strided_edge
 from .mode import mode
 from .recast import recasts_between
-from .storage import Storage
 from .tensor import Tensor, array_of, aval_like, from_value, value_of
-from .watching import watch
 
 # From this size on, a whole host tensor shares memory with its copy until either is written.
 _BORROWED_BYTES = 1 << 16
-_FULL_FLOATS = (dtypes.float32, dtypes.float64)
-# Up to here, NumPy takes a Python number into these dtypes as a cast would.
-_EXACT = 2**53
 
 
 def check_editable(target: Tensor, tracked: bool) -> None:
@@ -209,39 +205,9 @@ def exclusive(function: Callable[..., Any]) -> Callable[..., Any]:
     return locked
 
 
-def _is_bare(tensor: Any) -> bool:
-    """Whether this is a tensor whose contents lie on the host, and that is involved in no history."""
-    if not isinstance(tensor, Tensor) or type(storage := tensor._storage) is not Storage or storage.array is None:
-        return False
-    return tensor._cuts is None and not requires_grad(tensor)
-
-
-def _edited_where_it_lies(op: Op, target: Tensor, other: Any, alpha: Any = None) -> bool:
-    """Apply the op's ufunc to the target's own memory, unless there is anything to cast, to track or to refuse."""
-    if alpha is not None or watch.on or not _is_bare(target):
-        return False
-    storage, layout, dtype, counter = target._storage, target._layout, target._dtype, target._counter
-    if storage.value is not None or counter is None or layout.broadcasts:
-        return False
-    if not (dtype in _FULL_FLOATS or (dtype is dtypes.int64 and op.ufunc is not np.divide)):
-        return False
-    if type(other) is int or (type(other) is float and dtype is not dtypes.int64):
-        if not -_EXACT < other < _EXACT:
-            return False
-    elif _is_bare(other) and other._dtype is dtype and other._layout.shape == layout.shape:
-        if other._storage is storage:
-            return False
-        other = array_of(other)
-    else:
-        return False
-    storage.update_on_host(layout, target._offset, op.ufunc, other)
-    counter[0] += 1
-    return True
-
-
 def call_in_place(op: Op, arguments: Sequence[Any]) -> Tensor:
     """Apply an op and write the result to its first argument."""
-    if op.ufunc is not None and _edited_where_it_lies(op, *arguments):
+    if op.ufunc is not None and combined_directly(op.ufunc, *arguments):
         return arguments[0]
     result = without_autocast(call, op, arguments) if mode.autocast else call(op, arguments)
     target, others = arguments[0], []

@@ -19,7 +19,6 @@ from .._engine.system import heap
 from .._engine.system.aligned import aligned_copy
 from .._ops.core import dtypes
 from .._ops.core.strided import Layout, contiguous, host_view
-from .._ops.core.xp import on_numpy
 
 State = tuple[np.ndarray | None, Callable[[], np.ndarray] | None, Cell | None, Value | None]
 
@@ -277,15 +276,6 @@ class Storage:
             host_view(root, layout, offset)[...] = values
 
         self.edit_on_host(write)
-
-    def update_on_host(self, layout: Layout, offset: int, ufunc: np.ufunc, operand: Any) -> None:
-        """Combine a view of host storage with an operand, in place."""
-
-        def update(root: np.ndarray) -> None:
-            part = root if layout is self.layout else host_view(root, layout, offset)
-            on_numpy(ufunc, part, operand, part)
-
-        self.edit_on_host(update)
 
     def replace(self, contents: Value | np.ndarray | Callable[[], np.ndarray]) -> None:
         """Take new contents: a value, an array that nobody else holds, or a function that makes such an array."""

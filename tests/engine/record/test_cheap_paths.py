@@ -1,5 +1,6 @@
 """The short ways that common calls take: each gives PyTorch's answer, and is in fact taken."""
 
+import functools
 import operator
 import os
 import random
@@ -68,6 +69,71 @@ def test_counting_into_a_matrix_applies_no_op():
     called = functions_called(count)
     assert not {"call", "record", "_parse", "fetch"} & set(called)
     assert counts[1, 2] == counts.sum() == 2
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "int64", "bool", "bfloat16"])
+def test_writes_through_index_tensors(accumulate, dtype):
+    def case(torch):
+        rng, seen, kind = random.Random(2), [], getattr(torch, dtype)
+        for _ in range(40):
+            x = torch.tensor(integers(5, 4, 3)).to(kind)
+            target = rng.choice([x, x[1:], x.transpose(0, 1)])
+            rows = rng.choice([torch.tensor([0, -1]), torch.tensor([[2], [1]]), torch.arange(len(target)) % 3 == 0])
+            indices = rng.choice([(rows,), (rows, torch.tensor([1, 2])), (rows, torch.tensor([1, 2, 3]))])
+            values = torch.full(rng.choice([(), (1,), (3,), (2, 3), (5,)]), 2).to(kind)
+            refusal = raised(functools.partial(target.index_put_, indices, values, accumulate))
+            seen.append((x, refusal or x._version))
+        return seen
+
+    agree(case)
+
+
+@pytest.mark.parametrize("accumulate", [False, True])
+@pytest.mark.parametrize("shape", [(4,), (4, 2)])
+def test_a_bad_index_after_good_ones_writes_nothing(shape, accumulate):
+    x = torch.zeros(shape)
+    with pytest.raises(IndexError, match="index 4 is out of bounds for dimension 0 with size 4"):
+        x.index_put_((torch.tensor([0] * 9000 + [4]),), torch.tensor(1.0), accumulate)
+    assert not x.any() and x._version == 0
+
+
+def test_a_write_to_some_rows_of_a_buffer_does_not_copy_it():
+    buffer, rows = torch.zeros(100, 4), torch.tensor([3, 5])
+    array = buffer._storage.array
+    buffer[rows] = torch.ones(2, 4)
+    buffer[rows] += 1
+    assert buffer._storage.array is array and buffer.sum() == 16
+
+
+@pytest.mark.parametrize("at", [slice(None), 0, [0]])
+def test_a_direct_edit_passes_on_where_history_was_cut(at):
+    total, term = torch.zeros(1), torch.ones(1, requires_grad=True).detach()
+    total[at] += term[at]
+    with pytest.raises(RuntimeError, match=r"detach\(\) at"):
+        total.backward()
+
+
+def test_a_mask_that_has_been_read_needs_no_more_runs():
+    x = on_device(torch.arange(4.0))
+    done = x > 1
+    assert x[done].tolist() == [2, 3]
+    kept = ~done
+    assert not tape.current.tape.steps and x[kept].tolist() == [0, 1]
+    twin = done.clone()
+    done[0] = True
+    assert (done.tolist(), twin.tolist()) == ([True, False, True, True], [False, False, True, True])
+
+
+def test_an_agents_step_runs_the_tape_once():
+    def step(torch, layer):
+        choice = torch.distributions.Categorical(logits=layer(torch.randn(4)))
+        action = choice.sample()
+        return action.item(), choice.log_prob(action), choice.probs
+
+    agree(lambda torch: [step(torch, torch.nn.Linear(4, 5)) for _ in range(20)])
+    layer = torch.nn.Linear(4, 5)
+    assert functions_called(lambda: step(torch, layer)).count("flush") == 1
 
 
 def test_an_edit_where_the_data_lies_does_not_reach_recorded_work():
@@ -170,6 +236,11 @@ def test_small_draws_in_any_order(dtype):
         return [rng.choice(draws)(rng.choice([0, 1, 2, 3, 7, 8, 15, 16, 17, 48]), dtype=kind) for _ in range(80)]
 
     agree(case)
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 256, 257])
+def test_permutations_short_and_long(size):
+    agree(lambda torch: [torch.randperm(size), torch.rand(1)])
 
 
 @pytest.mark.parametrize("weights", [[1, float("nan")], [float("nan"), 1], [1, -1, 3], [1, float("inf")], [0, 0]])
