@@ -51,6 +51,8 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
         raise RuntimeError("masked_select: expected BoolTensor for mask")
     shape = broadcast(input.shape, mask.shape)
     places = _beside(input, np.flatnonzero(np.broadcast_to(array_of(mask), shape)))
+    if not (input._storage.host or input.requires_grad):
+        input._storage.come_to_host()
     return call(scattering.masked_select, (input if input.shape == shape else input.expand(shape), places))
 
 

@@ -12,7 +12,7 @@ from .._ops.core import dtypes
 from .._ops.core.strided import Layout, strided
 from .._ops.core.xp import converted
 from .._ops.indexing.by_tensors import index, index_put, masked_fill
-from .._tensor.direct_edits import put_directly
+from .._tensor.direct import picked_directly, put_directly
 from .._tensor.dispatch import call
 from .._tensor.foreign import refuse_pytorch
 from .._tensor.history import requires_grad
@@ -200,7 +200,13 @@ def _read(self: Tensor, subscript: Any) -> Tensor:
             raise IndexError("invalid index of a 0-dim tensor. Use `tensor.item()` to convert it to a number")
         return make_view(self, "SelectBackward0", selected, 0, subscript)
     part, indices = _split(self, subscript)
-    return call(index, (part, _positions(part, indices))) if indices else part
+    if not indices:
+        return part
+    places = _positions(part, indices)
+    if not (part._storage.host or requires_grad(part)) and all(x is None or x._storage.host for x in places):
+        part._storage.come_to_host()
+    picked = picked_directly(part, places) if part._storage.host else None
+    return call(index, (part, places)) if picked is None else picked
 
 
 def _places_for(input: Tensor, indices: Sequence[Tensor | None], values: Tensor) -> list[Tensor | None]:

@@ -139,7 +139,7 @@ def carried(operands: Sequence[Tensor]) -> Cuts | None:
 
 def dead_terms(terms: Sequence[Tensor]) -> Cuts | None:
     """The cuts by which a loss taken through a frozen layer is a constant, as it is added to a loss with history."""
-    if len(terms) != 2 or any(term._layout.numel != 1 for term in terms):
+    if len(terms) != 2 or terms[0]._layout.numel != 1 or terms[1]._layout.numel != 1:
         return None
     dead, live = sorted(terms, key=requires_grad)
     if not mode.grad or requires_grad(dead) or not requires_grad(live):

@@ -21,7 +21,7 @@ from .._ops.core.xp import converted
 from .autocast import without_autocast
 from .cuts import carry_into
 from .device import device
-from .direct_edits import combined_directly
+from .direct import combined_directly
 from .dispatch import call
 from .history import Edge, KernelNode, edge_of, link_linear, requires_grad, set_edge, storage_edges, strided_edge
 from .mode import mode

@@ -13,8 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._engine.ir.value import Aval, Cell, Value, aval_of
-from .._engine.record.tape import HOLLOW, MAX_COPIED_BYTES, Tape, current, hollow, read
-from .._engine.run.lockstep import job
+from .._engine.record.tape import HOLLOW, MAX_COPIED_BYTES, Tape, current, hollow, is_at_hand, may_skip_tape, read
 from .._engine.system import heap
 from .._engine.system.aligned import aligned_copy
 from .._ops.core import dtypes
@@ -75,8 +74,9 @@ class Storage:
     snapshot that the graph has been given, and the array is copied before it is next written. Otherwise the storage
     is just `value`, and a write replaces that.
 
-    Which of the two holds depends only on where the contents came from, and for a few integers on whether they have
-    been read. It never depends on whether they have been computed yet. That is what makes the graphs of a loop repeat.
+    Which of the two holds depends on where the contents came from, and not on whether they have been computed yet.
+    That is what makes the graphs of a loop repeat. Only small contents that Python code has begun to pick through, by
+    reading integers or by indexing with them, come to the host, since what follows seldom repeats.
     """
 
     __slots__ = (
@@ -154,16 +154,18 @@ class Storage:
         if array is None:
             assert value is not None
             array = np.asarray(read(value), order="C")
+            # A mask or some indices are often read again in another form, as in `x[~done]`.
             if self.aval.dtype.kind in "biu" and self.aval.nbytes <= MAX_COPIED_BYTES:
                 self._stay_on_host(value, array)
         return array
 
-    def _stay_on_host(self, value: Value, array: np.ndarray) -> None:
-        """A mask or some indices that have been read are often read again, in other forms, as in `x[~done]`.
+    def come_to_host(self) -> None:
+        """Take small contents that the CPU has computed for host data, so that light ops on them run at once."""
+        if type(self) is Storage and not self.holds_weight() and (value := self.value) and is_at_hand(value):
+            self._stay_on_host(value, self.contents())
 
-        Ops on them then need no run of the tape. The processes of a job must record alike, whichever of them reads.
-        """
-        if not self.weight and job() is None:
+    def _stay_on_host(self, value: Value, array: np.ndarray) -> None:
+        if not self.holds_weight() and may_skip_tape():
             with _Moves.lock:
                 if self.value is value:
                     self.host, self.array = True, array

@@ -13,6 +13,7 @@ from oracle import agree, both_raise, compiled, integers, normal, on_device, rai
 
 import torchlike as torch
 from torchlike._engine.record import tape
+from torchlike._ops.core import plan
 
 
 def functions_called(action):
@@ -125,6 +126,39 @@ def test_a_mask_that_has_been_read_needs_no_more_runs():
     assert (done.tolist(), twin.tolist()) == ([True, False, True, True], [False, False, True, True])
 
 
+def test_picking_through_small_results_goes_on_without_the_tape():
+    def suppress(torch, found):
+        order, kept = found[:, 0].argsort(), []
+        while len(order):
+            kept.append(order[0].item())
+            order = order[1:][(found[order[1:], 1] - found[kept[-1], 1]).abs() > 0.3]
+        return kept
+
+    def case(torch):
+        with torch.no_grad():
+            return suppress(torch, torch.nn.Linear(3, 2)(torch.randn(30, 3)))
+
+    agree(case)
+    assert functions_called(lambda: case(torch)).count("flush") == 1
+
+
+def test_picking_leaves_history_tangents_and_weights_to_the_graph():
+    def case(torch):
+        weight, picks = torch.nn.Parameter(torch.tensor(normal(4))), torch.tensor([0, 2])
+        hidden = weight * 2
+        hidden.tolist()
+        constant = hidden.detach()[picks]
+        (hidden[picks] * constant + hidden[1:3]).sum().backward()
+        _, tangent = torch.func.jvp(lambda x: (y := x * x)[y > 0.1], (weight.detach(),), (torch.ones(4),))
+        return weight.grad, weight.grad[picks], tangent
+
+    agree(case)
+    weight = torch.nn.Parameter(torch.ones(4))
+    (weight * 2).sum().backward()
+    weight.grad.tolist()
+    assert not any(x[[0, 2]]._storage.host for x in (weight.detach(), weight.grad))
+
+
 def test_an_agents_step_runs_the_tape_once():
     def step(torch, layer):
         choice = torch.distributions.Categorical(logits=layer(torch.randn(4)))
@@ -214,8 +248,21 @@ def test_indices_at_the_edges(size, bad, tracked):
     agree(case)
 
 
-def test_indices_that_are_plainly_in_range_build_no_conditions():
+def test_a_negative_index_of_a_narrow_type_is_not_taken_for_a_large_one():
+    labels = torch.full((100,), -3, dtype=torch.int8)
+    assert not plan._are_indices(labels.numpy(), 1000)
+    assert plan._are_indices(labels.abs().numpy(), 1000)
+
+
+def test_picking_from_host_data_applies_no_op_and_makes_a_copy():
     x, index = torch.zeros(4, 5), torch.tensor([0, 3])
+    mask = index > 0
+    assert "call" not in functions_called(lambda: (x[:, index].add_(1), x[index, index], x[:2][mask, None]))
+    assert not x.any()
+
+
+def test_indices_that_are_plainly_in_range_build_no_conditions():
+    x, index = torch.zeros(4, 5, requires_grad=True), torch.tensor([0, 3])
     assert "_conditions" not in functions_called(lambda: (x[:, index], x[index, index], x.index_select(1, index)))
 
 

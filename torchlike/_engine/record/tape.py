@@ -14,6 +14,7 @@ import numpy as np
 from ..ir.graph import Graph, Step
 from ..ir.kernel import Kernel
 from ..ir.value import Aval, Cell, Value
+from ..policy.executors import can_interpret
 from ..run import execute, lockstep
 from ..stats import READING, RECORDING, RUNNING, activity
 from ..system import memory
@@ -312,6 +313,21 @@ def read(value: Value) -> np.ndarray:
             cell.copy = array = array.copy()
             array.flags.writeable = False
     return array
+
+
+def is_at_hand(value: Value) -> bool:
+    """Whether the value is small and has been computed, on a machine where work may stay in NumPy."""
+    data = value.cell.data
+    is_computed = data is not None and not isinstance(data, Exception)
+    return is_computed and value.aval.size <= execute.HOST_ELEMENTS and can_interpret() and may_skip_tape()
+
+
+def may_skip_tape() -> bool:
+    """Whether ops on a value that has been read may run on the host.
+
+    A transform must see every op. The processes of a job must record alike, whichever of them reads.
+    """
+    return type(current.tape) is Tape and lockstep.job() is None
 
 
 def raise_pending_faults() -> None:

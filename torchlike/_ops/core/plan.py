@@ -29,7 +29,8 @@ from .shapes import broadcast
 from .xp import backend, on_numpy, xp
 
 # Python scans this many numbers sooner than NumPy starts a reduction.
-_FEW = 96
+_FEW = 32
+_UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 _check_broadcast = functools.lru_cache(1024)(broadcast)
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
@@ -327,7 +328,9 @@ def _are_indices(values: np.ndarray, bound: int) -> bool:
     if values.dtype.kind != "i" or not values.size:
         return False
     if values.size > _FEW:
-        return bool(values.min() >= 0 and values.max() < bound)
+        # As unsigned, a negative number is above any that its type holds.
+        unsigned = values.view(_UNSIGNED[values.itemsize])
+        return bool(np.maximum.reduce(unsigned, None) < min(bound, 1 << 8 * values.itemsize - 1))
     listed = values.ravel().tolist()
     return bool(min(listed) >= 0 and max(listed) < bound)
 

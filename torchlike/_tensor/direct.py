@@ -1,7 +1,7 @@
-"""Editing host data where it lies, so that a write costs no more than the elements that it touches.
+"""Indexing and editing host data where it lies, for no more than the cost of the elements that are touched.
 
-Each function says whether it made the edit. It declines if there is anything to cast, to track or to refuse, and the op
-then computes a whole new result, or raises its own error.
+Each function declines if there is anything to cast, to track or to refuse. The op then computes a whole new result, or
+raises its own error.
 """
 
 from __future__ import annotations
@@ -14,10 +14,10 @@ import numpy as np
 from .._ops.core import dtypes
 from .._ops.core.strided import host_view
 from .._ops.core.xp import on_numpy
-from .cuts import carry_into
+from .cuts import carried, carry_into
 from .history import requires_grad
 from .storage import Storage
-from .tensor import Tensor, array_of
+from .tensor import Tensor, array_of, from_array
 from .watching import watch
 
 _FULL_FLOATS = (dtypes.float32, dtypes.float64)
@@ -67,13 +67,37 @@ def combined_directly(ufunc: np.ufunc, target: Tensor, other: Any, alpha: Any = 
     return suits
 
 
+def _selection(indices: Sequence[Tensor | None]) -> tuple[Any, ...]:
+    return tuple([slice(None) if index is None else array_of(index) for index in indices])
+
+
+def picked_directly(source: Tensor, indices: Sequence[Tensor | None]) -> Tensor | None:
+    """A copy of the elements at which tensors of integers point."""
+    operands = [source, *[index for index in indices if index is not None]]
+    for operand in operands:
+        if not _is_bare(operand) or operand._device is not source._device or watch.on:
+            return None
+    try:
+        found = array_of(source)[_selection(indices)]
+    except (IndexError, MemoryError):
+        return None
+    # Indices of no dimensions give a view, or a scalar.
+    is_own = type(found) is np.ndarray and found.base is None and found.flags.c_contiguous
+    result = from_array(found if is_own else np.array(found, order="C"), source._device)
+    for operand in operands:
+        if operand._cuts is not None:
+            result._cuts = carried(operands)
+            break
+    return result
+
+
 def put_directly(target: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool) -> bool:
     """Write, or add, values of the same dtype where tensors of integers point."""
     given = [index for index in indices if index is not None]
     if not (given and _is_editable(target) and all(_is_apart(operand, target) for operand in (values, *given))):
         return False
-    selection = tuple([slice(None) if index is None else array_of(index) for index in indices])
-    write = np.add.at if accumulate else np.ndarray.__setitem__
+    selection = _selection(indices)
+    write: Any = np.add.at if accumulate else np.ndarray.__setitem__
     try:
         _edit(target, lambda part: write(part, selection, array_of(values)), values, *given)
     except (IndexError, ValueError):
