@@ -259,17 +259,20 @@ class Storage:
 
     def edit_on_host(self, edit: Callable[[np.ndarray], Any]) -> None:
         """Let a function write to the whole array of host storage."""
-        remembers = self._must_remember()
-        with _Moves.lock:
-            root = self._writable()
-            if not root.flags.writeable:
-                raise RuntimeError(
-                    "This tensor shares the memory of a read-only NumPy array. Write to a .clone() of it."
-                )
-            before = root.copy() if remembers else None
-            edit(root)
-        if remembers:
-            current.tape.on_failure(self, _rewrite, before)
+        remembers, before = self._must_remember(), None
+        try:
+            with _Moves.lock:
+                root = self._writable()
+                if not root.flags.writeable:
+                    raise RuntimeError(
+                        "This tensor shares the memory of a read-only NumPy array. Write to a .clone() of it."
+                    )
+                before = root.copy() if remembers else None
+                edit(root)
+        finally:
+            # Also if the edit was refused, since later writes count on this entry.
+            if before is not None:
+                current.tape.on_failure(self, _rewrite, before)
 
     def write_on_host(self, layout: Layout, offset: int, values: Any) -> None:
         """Write through a view of host storage."""

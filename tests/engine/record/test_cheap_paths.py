@@ -197,6 +197,8 @@ def test_an_edit_where_the_data_lies_is_seen_by_numpy_and_by_backward():
 def test_an_edit_where_the_data_lies_is_undone_after_a_bad_index():
     counts, table = torch.zeros(2), torch.ones(2, requires_grad=True)
     picked = table[on_device(torch.tensor([5]))]
+    with pytest.raises(IndexError):
+        counts[[2]] = 1
     counts[0] += 1
     counts += 1
     with pytest.raises(IndexError):
