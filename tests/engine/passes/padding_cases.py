@@ -26,6 +26,8 @@ MODELS = {
     "F.conv2d(torch.cat([(skip := F.conv2d(given(2, 1, 2 * n, 2 * m), given(2, 1, 3, 3), padding=1)), "
     "F.interpolate(F.max_pool2d(skip, 2), scale_factor=k)], 1), given(1, 4, 1, 1))": (2,),
     "nn.GRU(2, k, batch_first=True)(F.max_pool1d(F.conv1d(given(n, 1, 5 * m), given(2, 1, 3), None, 2), 2).mT)": (2,),
+    "nn.utils.rnn.pad_packed_sequence(nn.RNN(2, k)(nn.utils.rnn.pack_sequence([given(n, 2), given(n + m, 2)], False))"
+    "[0], total_length=2 * n + m)[0]": (2,),
     "nn.TransformerEncoderLayer(4, k, 6, 0.0, batch_first=True)(x, torch.ones(m, m).triu(1).bool())": (2,),
 }
 
@@ -34,7 +36,11 @@ PADDED = {
     **MODELS,
     **_each("t.@@(k)", "sum mean nansum nanmean count_nonzero amax amin argmax argmin max min logsumexp", DIMS),
     **_each("t.@@(k)", "softmax log_softmax cumsum var std flip", DIMS),
-    **_each("t.@@(k)", "cumprod sort argsort median nanmedian", (3, 2)),
+    **_each("t.@@(k)", "cumprod", (3, 2)),
+    **_each("t.@@(k)", "sort argsort median nanmedian mode cummax cummin", DIMS),
+    **_each("t.@@(0.3, k)", "quantile nanquantile", DIMS[:2]),
+    **_each("a.@@(k, 0)", "topk kthvalue", SMALL),
+    **_each("given(m, 9).@@(k)", "topk kthvalue", N),
     **_each("(t > 0).@@(k)", "any all", DIMS),
     **_each("torch.@@(t, dim=k)", "aminmax var_mean std_mean trapezoid", DIMS),
     **_each("torch.@@([t, 2 * t], k)", "cat stack", DIMS),
@@ -104,6 +110,13 @@ PADDED = {
     "t.scatter(k, ids(2, 1, 1, 1, 1), given(1, 1, 1, 1))": DIMS,
     "t.index_fill(k, ids(2, m), 3.0)": DIMS,
     "t.index_add(k, ids(2, t.size(k)), t.cos(), alpha=k)": DIMS,
+    "t.index_reduce(k, ids(2, t.size(k)), t.cos(), 'prod')": DIMS,
+    **_each("given(n + 5, k).@@(m, 0)", "topk kthvalue", SMALL),
+    "given(n + 5, 3).gather(1, ids(3, m, k))": SMALL,
+    "a[ids(k, n, m) > 0]": SMALL,
+    "a.masked_scatter(ids(k, n, m) > 0, given(n * m))": SMALL,
+    "torch.searchsorted(a.detach().sort().values, given(n, k))": N,
+    "F.ctc_loss(given(m + 4, n, 7).log_softmax(2), ids(2, n, 3), [m + 3] * n, [3] * n, k)": SMALL,
     "x.topk(k, 2)": SMALL,
     "x.kthvalue(k, 2)": SMALL,
     "F.conv1d(seq, given(2, 4, 3), None, k, k)": SMALL,
@@ -151,8 +164,7 @@ PADDED = {
 
 # These may be compiled for each size. If they are padded, they must be right.
 OTHERS = {
-    **_each("t.@@(k)", "prod cummax cummin logcumsumexp mode", DIMS),
-    **_each("t.@@(0.3, k)", "quantile nanquantile", DIMS[:2]),
+    **_each("t.@@(k)", "prod logcumsumexp", DIMS),
     **_each("F.pad(seq, (k, 1), '@@')", "reflect replicate circular", N),
     **_each("F.interpolate(img, scale_factor=k, mode='@@')", "nearest-exact bilinear", FLOATS),
     **_each("F.interpolate(given(n, 2, 3, 4), (k, k), mode='@@')", "nearest bilinear bicubic area", N),
@@ -168,11 +180,8 @@ OTHERS = {
     "F.affine_grid(given(n, 2, 3), (n, 1, k, 3), False)": N,
     "F.embedding_bag(ids(9, n, m), given(9, 3), padding_idx=k)": N,
     "F.embedding(ids(9, n, m), given(9, 3).detach(), max_norm=1, norm_type=k)": SMALL,
-    "F.ctc_loss(given(9, n, 7).log_softmax(2), ids(2, n, 3), [9] * n, [3] * n, k)": SMALL,
     "F.gaussian_nll_loss(a, a.cos(), pos, eps=k)": SMALL,
     "F.pdist(a, k)": SMALL,
-    "given(m, 9).topk(k)": N,
-    "given(m, 9).kthvalue(k)": N,
     "given(m, 9).tril(k)": N,
     "a.detach().histc(k, -2, 2)": N,
     "a.unfold(1, 2, k) * 2": SMALL,
