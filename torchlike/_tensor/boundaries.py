@@ -110,6 +110,19 @@ def _is_whole(tensor: Tensor) -> bool:
     return tensor._layout is storage.layout and not storage.exposed
 
 
+def write_together(targets: Sequence[Tensor], values: Sequence[Value]) -> None:
+    """`write_value` for many weights, gradients or buffers, most of which share one entry in the undo journal."""
+    storages, whole = [], []
+    for target, value in zip(targets, values, strict=True):
+        if _is_whole(target) and target._counter is not None:
+            storages.append(target._storage)
+            whole.append(value)
+            target._counter[0] += 1
+        else:
+            write_value(target, value)
+    replace_together(storages, whole)
+
+
 def _set_counts(counters: Sequence[Tensor], count: int) -> None:
     array = np.array(count, np.float32)
     value, storages = constant(array), []
@@ -131,10 +144,14 @@ class Update:
 
     def add(self, op: Op, arguments: Sequence[Any], targets: Sequence[Tensor]) -> None:
         """Record an op with one result per target. Memory is reused if the targets are its first tensors, in order."""
+        self.write(targets, record_without_history(op, arguments))
+
+    def write(self, targets: Sequence[Tensor], values: Sequence[Value]) -> None:
+        """Give each target a value that has been recorded already."""
         for target in targets:
             if target._counter is None:
                 check_editable(target, tracked=False)
-        self._values += record_without_history(op, arguments)
+        self._values += values
         self._targets += targets
 
     def set_counts(self, counters: Sequence[Tensor], count: int) -> None:
@@ -150,15 +167,7 @@ class Update:
         tape = current.tape
         with uninterrupted():
             tape.on_failure(owner, undo, finish())
-            storages, values = [], []
-            for target, value in zip(self._targets, self._values, strict=True):
-                if _is_whole(target) and target._counter is not None:
-                    storages.append(target._storage)
-                    values.append(value)
-                    target._counter[0] += 1
-                else:
-                    write_value(target, value)
-            replace_together(storages, values)
+            write_together(self._targets, self._values)
             for counters, count in self._counts:
                 _set_counts(counters, count)
             tape.set_mark(self._values)

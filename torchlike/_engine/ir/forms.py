@@ -24,10 +24,21 @@ class Product(NamedTuple):
     axes: tuple[int, ...]
 
 
+class OrderedProduct(NamedTuple):
+    """A `Product` once its operands are taken in this `order`. They must keep their ranks."""
+
+    axes: tuple[int, ...]
+    order: tuple[int, ...]
+
+
 class RowWise(NamedTuple):
-    """Each row of the result, along its last axis, comes from that row of one `operand`. All rows share the others."""
+    """Each row of the result, along its last axis, comes from that row of one `operand`. All rows share the others.
+
+    It may also be a `product`.
+    """
 
     operand: int = 0
+    product: OrderedProduct | None = None
 
 
 class Normalizing(NamedTuple):
@@ -65,6 +76,23 @@ class Split(NamedTuple):
     again: Callable[..., Any]
 
 
+class Selecting(NamedTuple):
+    """It indexes the first `span` axes of its first operand. `pick(array, *others)` does so for another array."""
+
+    span: int
+    pick: Callable[..., Any]
+
+
+class Joining(NamedTuple):
+    """The operands end to end along an axis."""
+
+    axis: int
+
+
+class Drawing(NamedTuple):
+    """It draws random numbers, and other ones at each call."""
+
+
 class Barrier(NamedTuple):
     """The results are the operands. `again(avals)` is the same for other operands."""
 
@@ -85,4 +113,24 @@ class Pullback(NamedTuple):
     present: tuple[bool, ...]
 
 
-Form = Pointwise | Product | RowWise | Normalizing | AlongClasses | Strided | Split | Barrier | Nested | Pullback
+class OfWeight(NamedTuple):
+    """It is recorded once for each weight of a model, as an update is. Stacking its operands would copy the model."""
+
+
+Form = (
+    Pointwise
+    | Product
+    | RowWise
+    | Normalizing
+    | AlongClasses
+    | Strided
+    | Split
+    | Barrier
+    | Nested
+    | Pullback
+    | OfWeight
+    | OrderedProduct
+    | Selecting
+    | Joining
+    | Drawing
+)
