@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._engine.ir.value import Aval, Cell, Value, aval_of
-from .._engine.record.tape import HOLLOW, Tape, current, hollow, read
+from .._engine.record.tape import HOLLOW, MAX_COPIED_BYTES, Tape, current, hollow, is_at_hand, may_skip_tape, read
 from .._engine.system import heap
 from .._engine.system.aligned import aligned_copy
 from .._ops.core import dtypes
@@ -74,8 +74,9 @@ class Storage:
     snapshot that the graph has been given, and the array is copied before it is next written. Otherwise the storage
     is just `value`, and a write replaces that.
 
-    Which of the two holds depends only on where the contents came from, never on whether they have been computed
-    yet. That is what makes the graphs of a loop repeat.
+    Which of the two holds depends on where the contents came from, and not on whether they have been computed yet.
+    That is what makes the graphs of a loop repeat. Only small contents that Python code has begun to pick through, by
+    reading integers or by indexing with them, come to the host, since what follows seldom repeats.
     """
 
     __slots__ = (
@@ -114,7 +115,7 @@ class Storage:
     @property
     def lock(self) -> Any:
         """To be held from reading the contents to replacing them by an edited copy, so that no other write is lost."""
-        root = self.root
+        root = self if type(self) is Storage else self.root
         if root._lock is None or root._forks not in (_Moves.forks, None):
             with _Moves.lock:
                 if root._lock is None or root._forks not in (_Moves.forks, None):
@@ -145,14 +146,29 @@ class Storage:
         """The whole array, for reading only. Runs pending work if it must."""
         if (array := self.array) is not None:
             return array
-        with _Moves.lock:
-            if self.draw is not None:
-                self.array, self.draw = self.draw(), None
-            array, value = self.array, self.value
+        if (value := self.value) is None or self.host:
+            with _Moves.lock:
+                if self.draw is not None:
+                    self.array, self.draw = self.draw(), None
+                array, value = self.array, self.value
         if array is None:
             assert value is not None
             array = np.asarray(read(value), order="C")
+            # A mask or some indices are often read again in another form, as in `x[~done]`.
+            if self.aval.dtype.kind in "biu" and self.aval.nbytes <= MAX_COPIED_BYTES:
+                self._stay_on_host(value, array)
         return array
+
+    def come_to_host(self) -> None:
+        """Take small contents that the CPU has computed for host data, so that light ops on them run at once."""
+        if type(self) is Storage and not self.holds_weight() and (value := self.value) and is_at_hand(value):
+            self._stay_on_host(value, self.contents())
+
+    def _stay_on_host(self, value: Value, array: np.ndarray) -> None:
+        if not self.holds_weight() and may_skip_tape():
+            with _Moves.lock:
+                if self.value is value:
+                    self.host, self.array = True, array
 
     def capture(self) -> Value:
         """The present contents as a value that no later write can reach."""
@@ -214,6 +230,8 @@ class Storage:
             self.aval, self.layout = aval_of(shape, self.aval.dtype), contiguous(shape)
 
     def _writable(self) -> np.ndarray:
+        if (array := self.array) is not None and self.value is None:
+            return array
         array = self.contents()
         if self.value is not None:
             self.host, self.array, self.value = True, array.copy(), None
@@ -241,21 +259,28 @@ class Storage:
 
     def edit_on_host(self, edit: Callable[[np.ndarray], Any]) -> None:
         """Let a function write to the whole array of host storage."""
-        remembers = self._must_remember()
-        with _Moves.lock:
-            root = self._writable()
-            if not root.flags.writeable:
-                raise RuntimeError(
-                    "This tensor shares the memory of a read-only NumPy array. Write to a .clone() of it."
-                )
-            before = root.copy() if remembers else None
-            edit(root)
-        if remembers:
-            current.tape.on_failure(self, _rewrite, before)
+        remembers, before = self._must_remember(), None
+        try:
+            with _Moves.lock:
+                root = self._writable()
+                if not root.flags.writeable:
+                    raise RuntimeError(
+                        "This tensor shares the memory of a read-only NumPy array. Write to a .clone() of it."
+                    )
+                before = root.copy() if remembers else None
+                edit(root)
+        finally:
+            # Also if the edit was refused, since later writes count on this entry.
+            if before is not None:
+                current.tape.on_failure(self, _rewrite, before)
 
     def write_on_host(self, layout: Layout, offset: int, values: Any) -> None:
         """Write through a view of host storage."""
-        self.edit_on_host(lambda root: host_view(root, layout, offset).__setitem__(..., values))
+
+        def write(root: np.ndarray) -> None:
+            host_view(root, layout, offset)[...] = values
+
+        self.edit_on_host(write)
 
     def replace(self, contents: Value | np.ndarray | Callable[[], np.ndarray]) -> None:
         """Take new contents: a value, an array that nobody else holds, or a function that makes such an array."""

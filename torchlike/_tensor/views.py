@@ -31,10 +31,13 @@ _ONE_OF_MANY = (
 )
 
 
-def _bare_view(parent: Tensor, layout: Layout, offset: int) -> Tensor:
+def bare_view(parent: Tensor, layout: Layout, offset: int) -> Tensor:
+    """A view that has no history yet."""
     view = new_tensor(parent._storage, layout, offset, parent._dtype, parent._device)
+    # Only an inference tensor is made without a counter.
+    inference, grad = view._counter is None, mode.grad
     view._counter = counter = parent._counter
-    view._cuts = carried((parent,)) if parent._requires_grad and not mode.grad else parent._cuts
+    view._cuts = carried((parent,)) if parent._requires_grad and not grad else parent._cuts
     if counter is not None:
         base = parent._base
         if base is None or (parent._requires_grad and parent._edge is None):
@@ -42,7 +45,7 @@ def _bare_view(parent: Tensor, layout: Layout, offset: int) -> Tensor:
         else:
             view._base, taboo = base, parent._taboo
         view._seen = counter[0]
-        view._taboo = _FROM_INFERENCE if mode.inference else taboo if mode.grad else _FROM_NO_GRAD
+        view._taboo = _FROM_INFERENCE if inference else taboo if grad else _FROM_NO_GRAD
     return view
 
 
@@ -53,7 +56,7 @@ def _keeps_history(parent: Tensor) -> bool:
 def make_view(parent: Tensor, grad_name: str, transform: Transform, *arguments: Any) -> Tensor:
     """The view that `transform(layout, *arguments)` describes. Nothing is recorded until it is used."""
     layout, shift = transform(parent._layout, *arguments)
-    view = _bare_view(parent, layout, parent._offset + shift)
+    view = bare_view(parent, layout, parent._offset + shift)
     if _keeps_history(parent):
         # The parent's gradient is contiguous, whatever the parent's own strides.
         plain = contiguous(parent._layout.shape)
@@ -67,7 +70,7 @@ def make_view(parent: Tensor, grad_name: str, transform: Transform, *arguments: 
 
 def make_storage_view(parent: Tensor, layout: Layout, offset: int) -> Tensor:
     """A view whose strides and offset refer to the storage itself."""
-    view = _bare_view(parent, layout, offset)
+    view = bare_view(parent, layout, offset)
     if _keeps_history(parent):
         whole = storage_edge(parent, edge_of(parent))
         assert whole is not None
@@ -77,7 +80,7 @@ def make_storage_view(parent: Tensor, layout: Layout, offset: int) -> Tensor:
 
 def make_recast_view(parent: Tensor, grad_name: str, storage: Recast, layout: Layout, offset: int) -> Tensor:
     """A view of all the parent's elements, as they lie in a storage that is recast from its own."""
-    view = _bare_view(parent, layout, offset)
+    view = bare_view(parent, layout, offset)
     view._storage, view._dtype = storage, storage.dtype
     if _keeps_history(parent):
         kernel = recaster(aval_like(parent), aval_like(view))
@@ -90,8 +93,9 @@ def make_parts(
     parent: Tensor, grad_name: str, parts: Sequence[tuple[Layout, int]], dim: int, squeeze: bool
 ) -> tuple[Tensor, ...]:
     """Views that together cover the parent along `dim`, under one node."""
-    views = tuple([_bare_view(parent, layout, parent._offset + shift) for layout, shift in parts])
-    for view in views:
+    views = []
+    for layout, shift in parts:
+        views.append(view := bare_view(parent, layout, parent._offset + shift))
         if view._base is not None:
             view._taboo = view._taboo or _ONE_OF_MANY
     if views and _keeps_history(parent):
@@ -100,4 +104,4 @@ def make_parts(
         node = link_linear(grad_name, kernel, (), (edge_of(parent),), parent._device)
         for index, view in enumerate(views):
             view._edge, view._requires_grad = (node, index), True
-    return views
+    return tuple(views)

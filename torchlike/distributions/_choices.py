@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .._tensor.tensor import Tensor
+from .._tensor.mode import mode
+from .._tensor.tensor import Tensor, array_of, from_array
 from ..nn import functional as F
 from . import constraints
 from ._discrete import Binomial, one_of
 from .distribution import Distribution
 from .utils import _T, lazy_property, logits_to_probs, probs_to_logits
+
+_FEW_WEIGHTS = 4096
 
 
 class Categorical(Distribution):
@@ -36,13 +39,24 @@ class Categorical(Distribution):
         self._num_events = given.shape[-1]
         super().__init__(given.shape[:-1], (), validate_args)
 
+    def _weights(self) -> Tensor:
+        """`probs`, for a draw. A few are worked out on the host, from logits that the draw would wait for anyway."""
+        logits = self._param
+        is_plain = type(self) is Categorical and type(logits) is Tensor and not mode.traced and mode.noise is None
+        if not is_plain or "probs" in vars(self) or logits is not self.logits or logits.numel() > _FEW_WEIGHTS:
+            return self.probs
+        return from_array(array_of(logits).copy(), logits.device).softmax(-1)
+
     def sample(self, sample_shape: Any = ()) -> Tensor:
-        picks = _T.multinomial(self.probs.reshape(-1, self._num_events), math.prod(sample_shape), True)
+        picks = _T.multinomial(self._weights().reshape(-1, self._num_events), math.prod(sample_shape), True)
         return picks.T.reshape(self._extended_shape(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        index, logits = _T.broadcast_tensors(self._checked(value).long().unsqueeze(-1), self.logits)
-        return logits.gather(-1, index[..., :1]).squeeze(-1)
+        index, logits = self._checked(value).long().unsqueeze(-1), self.logits
+        if value.shape != self._batch_shape:
+            index, logits = _T.broadcast_tensors(index, logits)
+            index = index[..., :1]
+        return logits.gather(-1, index).squeeze(-1)
 
     def entropy(self) -> Tensor:
         return -(self.logits.clamp(min=_T.finfo(self.logits.dtype).min) * self.probs).sum(-1)

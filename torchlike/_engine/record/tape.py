@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -13,6 +14,7 @@ import numpy as np
 from ..ir.graph import Graph, Step
 from ..ir.kernel import Kernel
 from ..ir.value import Aval, Cell, Value
+from ..policy.executors import can_interpret
 from ..run import execute, lockstep
 from ..stats import READING, RECORDING, RUNNING, activity
 from ..system import memory
@@ -28,6 +30,8 @@ MAX_CAPTURED_BYTES = 256 << 20
 MAX_IDLE_USES = 3
 # A longer loop with history is cut between turns, so that its pieces are alike and share their programs.
 MAX_USES = 1024
+# A value on the device keeps a copy on the host once it has been read, if it is no larger than this.
+MAX_COPIED_BYTES = 1 << 14
 
 # The owner of a cell that has failed, or that several threads use. Such a cell is never donated.
 _NOBODY = object()
@@ -63,6 +67,7 @@ class Tape:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
+        _tapes.add(self)
         self.steps: list[Step] = []
         self.checks: list[_Check] = []
         self.deferred: list[Deferred] = []
@@ -92,7 +97,7 @@ class Tape:
             outputs.append(value := Value(aval, None, self))
             results.append(value.cell)
         with self.lock:
-            # A run since the inputs were adopted, here or by another thread, may have deferred one.
+            # Only here, since a run after the inputs were adopted, by this thread or another, may defer one.
             for cell in cells if self.deferred else ():
                 if type(cell.tape) is Deferred:
                     cell.tape.resume()
@@ -110,9 +115,7 @@ class Tape:
             # Batches pile up. Weights are held by their model whether or not the tape runs.
             if self.steps and not cell.is_weight:
                 self._captured_bytes += cell.aval.nbytes
-        elif type(cell.tape) is Deferred and cell.tape.tape is self:
-            cell.tape.resume()
-        else:
+        elif not (type(cell.tape) is Deferred and cell.tape.tape is self):
             _settle(cell)
             cell.tape = _NOBODY
 
@@ -176,13 +179,16 @@ class Tape:
     def _run(self, count: int) -> int:
         """Run up to this many steps, and return how many did."""
         # An undo entry can hold an old value, which is only worth computing while its owner lives.
-        self._journal = [entry for entry in self._journal if entry[1]() is not None]
+        if self._journal:
+            self._journal = [entry for entry in self._journal if entry[1]() is not None]
         inspector = self.inspector
         error: Exception | None = None
         try:
             count, kept, alone = lockstep.next_turn(self.steps, count, self)
-            self.deferred = list(filter(Deferred.is_wanted, self.deferred))
-            later = [*self.steps[count:], *(step for group in self.deferred for step in group.steps)]
+            later = self.steps[count:]
+            if self.deferred:
+                self.deferred = list(filter(Deferred.is_wanted, self.deferred))
+                later += [step for group in self.deferred for step in group.steps]
             graph = Graph(self.steps[:count], later, self, kept)
             graph.deferred = []
             if inspector is not None:
@@ -197,7 +203,7 @@ class Tape:
                 try:
                     commit()
                     self.deferred += [Deferred(self, graph.deferred)] if graph.deferred else []
-                    error = self._verify(count)
+                    error = self._verify(count) if self.checks else None
                 except Exception as failure:
                     error = _explained(failure)
                     self._fail(error, 0, range(count))
@@ -245,8 +251,9 @@ class Tape:
     def _drop(self, count: int) -> None:
         has_history = self.has_history
         self.steps = self.steps[count:]
-        self.checks = [c._replace(position=c.position - count) for c in self.checks if c.position > count]
-        self._journal = [(entry[0] - count, *entry[1:]) for entry in self._journal if entry[0] > count]
+        if self.checks or self._journal:
+            self.checks = [c._replace(position=c.position - count) for c in self.checks if c.position > count]
+            self._journal = [(entry[0] - count, *entry[1:]) for entry in self._journal if entry[0] > count]
         self._start_over()
         self.has_history = has_history and bool(self.steps)
 
@@ -259,6 +266,19 @@ def _explained(failure: Exception) -> Exception:
         error.add_note("The recorded operations were dropped, and their writes were undone.")
     error.__cause__ = failure.with_traceback(None)
     return error
+
+
+_tapes: weakref.WeakSet[Tape] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A thread that a fork left behind may have held one."""
+    for tape in _tapes:
+        tape.lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 class _PerThread(threading.local):
@@ -281,8 +301,33 @@ def _settle(cell: Cell) -> None:
 
 def read(value: Value) -> np.ndarray:
     """The value as a NumPy array that must not be written to. If it is pending, all that is pending runs."""
-    _settle(value.cell)
-    return execute.contents(value.cell)
+    cell = value.cell
+    if cell.data is None or isinstance(cell.data, Exception):
+        _settle(cell)
+    if type(cell.data) is np.ndarray:
+        return cell.data
+    if (array := getattr(cell, "copy", None)) is None:
+        array = execute.contents(cell)
+        # A loop may read it an element at a time. A view would stop the buffer from being donated.
+        if cell.aval.nbytes <= MAX_COPIED_BYTES and getattr(cell.data, "is_fully_addressable", False):
+            cell.copy = array = array.copy()
+            array.flags.writeable = False
+    return array
+
+
+def is_at_hand(value: Value) -> bool:
+    """Whether the value is small and has been computed, on a machine where work may stay in NumPy."""
+    data = value.cell.data
+    is_computed = data is not None and not isinstance(data, Exception)
+    return is_computed and value.aval.size <= execute.HOST_ELEMENTS and can_interpret() and may_skip_tape()
+
+
+def may_skip_tape() -> bool:
+    """Whether ops on a value that has been read may run on the host.
+
+    A transform must see every op. The processes of a job must record alike, whichever of them reads.
+    """
+    return type(current.tape) is Tape and lockstep.job() is None
 
 
 def raise_pending_faults() -> None:
