@@ -23,6 +23,7 @@ def main() -> None:
     import harness
 
     torchlike.set_cache_dir(None)
+    torchlike.set_executor("compile")
     recompiles.note_miss = lambda *_: None
     programs.RESTLESS_RUNS = 0
     sides = [(program.rounded_once, {}), (lambda function, **_: function, {})]
@@ -31,7 +32,7 @@ def main() -> None:
     def step(run: Any, loss: float) -> None:
         end_step(run, loss)
         seconds.append(run.seconds[-1])
-        program.rounded_once, cache._programs = sides[len(seconds) % 2]
+        program.rounded_once, cache._entries = sides[len(seconds) % 2]
 
     harness.Run.step = step
     with contextlib.redirect_stdout(io.StringIO()):

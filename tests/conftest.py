@@ -8,6 +8,8 @@ import pytest
 os.environ["TORCHLIKE_CACHE_DIR"] = str(Path(tempfile.gettempdir()) / f"torchlike-tests-{os.getuid()}")
 # Optimizing machine code would take most of the suite's time. XLA's own rewrites of a program still run.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# The workers of a parallel run would wait for each other's spinning threads.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # The tests in these folders are about compiled programs, so their graphs need not earn them.
 ABOUT_PROGRAMS = ("devices", "engine", "engine/compile", "engine/ir", "engine/passes", "engine/system")
 

@@ -215,12 +215,13 @@ def deep(call, x, weights):
     return functools.reduce(lambda x, weight: call(functools.partial(block, weight), x), weights, x)
 
 
+@pytest.mark.usefixtures("compiling")
 def test_blocks_with_functions_and_their_own_weights_save_memory():
     def bytes_needed(call):
         weights = [torchlike.ones(8, 8, requires_grad=True) for _ in range(8)]
         deep(call, torchlike.ones(512, 8), weights).sum().backward()
         weights[0].grad.tolist()
-        (program,) = max(cache._programs.values(), key=lambda entry: entry.last_run).variants.values()
+        (program,) = next(reversed(cache._with_programs)).variants.values()
         return program.memory_analysis().temp_size_in_bytes
 
     assert bytes_needed(functools.partial(wrapped, torchlike)) < 0.5 * bytes_needed(lambda block, x: block(x))

@@ -203,6 +203,7 @@ def test_checkpoint_is_jaxs_own_in_a_pure_function():
     assert "remat" in str(jax.make_jaxpr(jax.grad(lambda x: apply({}, {}, x)[0]))(1.0))
 
 
+@pytest.mark.usefixtures("compiling")
 def test_checkpointing_lowers_the_memory_of_a_step():
     def bytes_needed(call):
         x, weight = torchlike.ones(512, 8), torchlike.ones(8, 8, requires_grad=True)
@@ -211,7 +212,7 @@ def test_checkpointing_lowers_the_memory_of_a_step():
         x.sum().backward()
         del x
         weight.grad.tolist()
-        (program,) = max(cache._programs.values(), key=lambda entry: entry.last_run).variants.values()
+        (program,) = next(reversed(cache._with_programs)).variants.values()
         return program.memory_analysis().temp_size_in_bytes
 
     assert bytes_needed(functools.partial(checkpoint, use_reentrant=False)) < 0.7 * bytes_needed(operator.call)

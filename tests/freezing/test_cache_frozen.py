@@ -55,6 +55,7 @@ def assert_close(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.usefixtures("compiling")
 def test_shuffled_training_is_unchanged_and_skips_the_trunk():
     def train(prepare):
         torch.manual_seed(0)
@@ -79,6 +80,7 @@ def test_shuffled_training_is_unchanged_and_skips_the_trunk():
     assert (trunk.frozen_cache.misses, trunk.frozen_cache.hits) == (14, 28)
 
 
+@pytest.mark.usefixtures("compiling")
 def test_random_batches_need_few_compiles():
     trunk, data, rng = cached_trunk(), torch.randn(60, 4), np.random.default_rng(0)
     expected, compiles, seen = uncached(trunk)(data).tolist(), torch.stats()["compiles"], set()

@@ -19,7 +19,9 @@ def observe(library, suite, folder, cases, script=CASES):
 
     torchvision fails to import beside a build of PyTorch other than its own, and transformers then fails too.
     """
-    hidden, launcher = ("torchvision", []) if library == "torch" else ("torch", ["-m", "torchlike"])
+    hidden, launcher = (
+        ("torchvision", []) if library == "torch" else ("torch", ["-m", "torchlike", "--executor", "compile"])
+    )
     packages = folder / f"without-{hidden}"
     packages.mkdir()
     installed = {entry.name: entry for place in site.getsitepackages() for entry in Path(place).glob("*")}

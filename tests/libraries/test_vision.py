@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 CASES = Path(__file__).with_name("vision_cases.py")
-LAUNCHERS = {"torchlike": ["-m", "torchlike", "--exact-rng"], "torch": []}
+LAUNCHERS = {"torchlike": ["-m", "torchlike", "--exact-rng", "--executor", "compile"], "torch": []}
 
 
 def observe(library, suite, folder):

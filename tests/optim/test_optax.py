@@ -187,6 +187,7 @@ def test_flat_state_never_passes_to_another_weight():
     assert values(run(tx, history, shapes)[0]) == pytest.approx(values(run(optax.adam(0.1), history, shapes)[0]))
 
 
+@pytest.mark.usefixtures("compiling")
 def test_an_opening_costs_one_compile_and_a_step_is_one_program():
     model = nn.Sequential(nn.Linear(5, 7), nn.Linear(7, 1)).double()
     optimizer, counts = Optax(model.parameters(), optax.adam(SCHEDULE)), []

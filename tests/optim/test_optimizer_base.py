@@ -250,6 +250,7 @@ def users_own(params):
 
 @pytest.mark.parametrize("reads", [True, False])
 @pytest.mark.parametrize(("build", "first_steps"), [(one_cycle, 1), (warm_up_from_int_zero, 1), (users_own, 2)])
+@pytest.mark.usefixtures("compiling")
 def test_a_scheduled_and_clipped_step_is_one_execution_and_no_compile(build, first_steps, reads):
     model = torchlike.nn.Linear(4, 3)
     optimizer, schedule = build(model.parameters())

@@ -10,7 +10,7 @@ import jax
 from jax.extend import core
 from jax.interpreters import partial_eval
 
-from .._engine.compile.program import Program
+from .._engine.compile.chain import program_of
 from .._engine.ir.graph import Graph, instructions
 from .._engine.ir.kernel import Kernel
 from .._engine.passes.residuals import reusing
@@ -37,7 +37,7 @@ def cost_of(graph: Graph, trainable_parameters: int) -> Cost:
     with jax_settings():
         for kernel, _, _, first in code:
             flops += _kernel_flops(kernel, tuple(first + at in used for at in range(len(kernel.outputs))))
-        sizes = Program(graph).memory_analysis()
+        sizes = program_of(graph).memory_analysis()
     parts = sizes.argument_size_in_bytes, sizes.output_size_in_bytes, sizes.temp_size_in_bytes
     return Cost(trainable_parameters, round(flops), *parts, sum(parts))
 

@@ -10,7 +10,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 RECORDING, COMPILING, LOADING, RUNNING = "recording", "compiling", "loading programs", "running"
 READING, DATA, INTERPRETING = "reading", "data work", "running without a compile"
 
-_counts = {"compiles": 0, "executions": 0}
+_counts = {"compiles": 0, "executions": 0, "interpretations": 0}
 # Each is called with the name of a count that has just gone up.
 observers: list[Callable[[str], None]] = []
 # Each is called with the name of a pass, and a sentence on what it has done or could not do.
@@ -19,7 +19,7 @@ ACTIVITIES: dict[CodeType, str] = {}
 
 
 def count(name: str) -> None:
-    """Note one more of the `compiles` or `executions`."""
+    """Note one more of the `compiles`, the `executions` of programs, or the `interpretations` of graphs."""
     _counts[name] += 1
     for observer in observers:
         observer(name)
@@ -42,8 +42,8 @@ def activity(name: str) -> Callable[[F], F]:
 
 
 def stats() -> dict[str, int]:
-    """How many XLA programs this process has compiled (`compiles`), and how many times it ran one (`executions`).
+    """How many XLA programs this process has compiled (`compiles`), and how many graphs it has run (`executions`).
 
-    A program found on disk counts as compiled. Work that runs in NumPy on the host counts as neither.
+    A program found on disk counts as compiled. Light ops on small arrays, and ops on host data, count as neither.
     """
-    return dict(_counts)
+    return {"compiles": _counts["compiles"], "executions": _counts["executions"] + _counts["interpretations"]}

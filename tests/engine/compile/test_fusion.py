@@ -27,9 +27,9 @@ print("all-gather" in compiled.as_text(), compiled(x).addressable_data(0).shape)
 
 def computations(work):
     """The text of each computation in the programs that `work` needs."""
-    cache._programs.clear()
+    cache._entries.clear()
     work()
-    programs = [program for entry in cache._programs.values() for program in entry.variants.values()]
+    programs = [program for entry in cache._entries.values() for program in entry.variants.values()]
     return [text for program in programs for text in program._executable.as_text().split("\n\n")]
 
 

@@ -12,6 +12,7 @@ import pytest
 from oracle import agree, both_raise, interpreted, normal, on_device
 
 import torchlike
+from torchlike._engine import stats
 from torchlike._engine.interpret.scripts import host_form
 from torchlike._engine.ir import derivative, facts
 from torchlike._engine.ir.kernel import Kernel
@@ -170,9 +171,9 @@ def test_a_kernel_with_no_numpy_form_is_a_program_of_its_own():
         loss = torch.linalg.slogdet(x @ x.T + torch.eye(4))[1].tanh()
         return loss, torch.autograd.grad(loss, x)
 
-    before = torchlike.stats()["executions"]
+    before = stats._counts["executions"]
     agree(case)
-    assert torchlike.stats()["executions"] > before
+    assert stats._counts["executions"] > before
 
 
 def test_a_script_pickles_after_it_has_run():

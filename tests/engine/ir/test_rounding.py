@@ -171,9 +171,9 @@ def test_gradients_keep_their_nan_and_infinity(seed, optimized):
 
 def test_recurrent_cells_and_optimizers_have_no_fences_inside():
     def fences(work):
-        cache._programs.clear()
+        cache._entries.clear()
         work()
-        made = [program for entry in cache._programs.values() for program in entry.variants.values()]
+        made = [program for entry in cache._entries.values() for program in entry.variants.values()]
         return sum(len(re.findall(r"u32\[3,\d+\]\S* xor", program._executable.as_text())) for program in made)
 
     layer, weight = torchlike.nn.LSTM(4, 5), torchlike.nn.Parameter(torchlike.ones(3, 7))
@@ -186,7 +186,7 @@ def test_recurrent_cells_and_optimizers_have_no_fences_inside():
 
 def test_a_loss_over_many_classes_stores_no_exponentials_for_a_fence():
     logits = on_device(torchlike.ones(64, 4096))
-    cache._programs.clear()
+    cache._entries.clear()
     torchlike.nn.functional.cross_entropy(logits, torchlike.zeros(64, dtype=torchlike.long)).item()
-    (program,) = [program for entry in cache._programs.values() for program in entry.variants.values()]
+    (program,) = [program for entry in cache._entries.values() for program in entry.variants.values()]
     assert not re.search(r"u32\[64,4096\]\S* xor", program._executable.as_text())

@@ -20,6 +20,7 @@ parser.add_argument("--steps", type=int, default=16)
 parser.add_argument("--die-after", type=int)
 options = parser.parse_args()
 warnings.simplefilter("ignore", torch.RecompileWarning)
+torch.set_executor("compile")
 if options.shard:
     torch.shard(options.shard)
 

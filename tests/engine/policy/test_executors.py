@@ -8,6 +8,7 @@ from oracle import agree, compiled, normal
 
 import torchlike as torch
 from torchlike import nn
+from torchlike._engine import stats
 from torchlike._engine.compile import cache
 from torchlike._engine.policy import executors, histories
 from torchlike._engine.run import execute
@@ -21,12 +22,12 @@ class Job:
 
     def step(self, rows=16):
         """The loss, and whether a program computed it."""
-        before = torch.stats()["executions"]
+        before = stats._counts["executions"]
         loss = self.model(torch.tensor(normal(rows, 8))).square().mean()
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
-        return loss.item(), torch.stats()["executions"] > before
+        return loss.item(), stats._counts["executions"] > before
 
 
 @pytest.fixture

@@ -95,7 +95,7 @@ def test_choices_go_by_neither_the_line_nor_the_programs_in_memory(ways, monkeyp
     for at, graph in enumerate(graphs):
         histories.restore(histories.saved())
         if at % 8 == 7:
-            monkeypatch.setattr(cache, "_programs", {})
+            monkeypatch.setattr(cache, "_entries", {})
         # Another line each time.
         exec(compile("\n" * at + "wired(*graph)", f"cell{at}", "exec"), {"wired": wired, "graph": graph})
     assert (ways, histories.saved()) == want
@@ -109,7 +109,7 @@ def test_a_long_round_of_graphs_is_compiled_once_it_has_come_twice_alike(ways):
 
 def test_a_program_with_spare_outputs_is_made_again_as_it_was(ways, monkeypatch):
     wired(0, keep=True)
-    monkeypatch.setattr(cache, "_programs", {})
+    monkeypatch.setattr(cache, "_entries", {})
     assert wired(0) == [8, 8]
     histories.restore()
     wired(0)
@@ -122,11 +122,11 @@ def test_a_pass_that_failed_stays_out_until_the_job_goes_back(ways, monkeypatch)
     def plan(graph):
         return SimpleNamespace(bind=lambda graph: calls.append("bind") or 1 / 0, give_up=calls.append)
 
-    monkeypatch.setattr(cache, "_programs", {})
+    monkeypatch.setattr(cache, "_entries", {})
     pipeline.active.insert(0, Pass("broken", plan=plan))
     assert wired(0) == wired(0) == [8, 8]
     histories.restore(histories.saved())
-    monkeypatch.setattr(cache, "_programs", {})
+    monkeypatch.setattr(cache, "_entries", {})
     wired(0)
     assert list(map(type, calls)) == [str, ZeroDivisionError]
     histories.restore()
@@ -152,7 +152,7 @@ def test_a_plan_keeps_a_history_that_checkpoints_store(ways, counts, monkeypatch
         def bind(self, graph):
             counts[self.name].runs += 1
 
-    monkeypatch.setattr(cache, "_programs", {})
+    monkeypatch.setattr(cache, "_entries", {})
     pipeline.active.insert(0, Pass("counting", plan=Counting))
     checkpoints = torch.Checkpointer(tmp_path)
     for number in (0, 1, 0):

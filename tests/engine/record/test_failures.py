@@ -76,6 +76,7 @@ def test_writes_before_the_bad_op_stand_and_those_after_it_do_not():
     assert counter.tolist() == [0, 0]
 
 
+@pytest.mark.usefixtures("compiling")
 def test_a_program_that_cannot_run_loses_nothing(monkeypatch):
     job = Job()
     job.step().item()
@@ -93,7 +94,9 @@ def test_a_program_that_cannot_run_loses_nothing(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_ctrl_c_at_any_moment_leaves_a_whole_step():
+@pytest.mark.parametrize("executor", ["compile", "interpret"])
+def test_ctrl_c_at_any_moment_leaves_a_whole_step(executor):
+    torch.set_executor(executor)
     states = [after(steps) for steps in (1, 2, 3)]
     remaining = 0
 

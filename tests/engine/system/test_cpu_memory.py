@@ -108,11 +108,11 @@ def test_malloc_is_tuned_only_when_needed_and_wanted(launcher, work, declined, t
 def bytes_of_a_step(frozen_layers):
     trunk = torch.nn.Sequential(*[torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.Tanh()) for _ in range(10)])
     trunk[:frozen_layers].requires_grad_(False)
-    cache._programs.clear()
+    cache._entries.clear()
     loss = trunk(torch.ones(4096, 32)).sum()
     loss.backward()
     loss.item()
-    (entry,) = cache._programs.values()
+    (entry,) = cache._entries.values()
     return next(iter(entry.variants.values())).bytes_needed
 
 

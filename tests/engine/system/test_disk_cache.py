@@ -151,7 +151,7 @@ def test_a_read_only_folder_is_read_and_never_fails_a_run(folder):
 
 
 def test_the_programs_in_memory_are_bounded(monkeypatch):
-    monkeypatch.setattr(cache, "_programs", {})
+    monkeypatch.setattr(cache, "_entries", {})
     monkeypatch.setattr(cache, "MAX_STRUCTURES", 2)
     monkeypatch.setattr(cache, "MAX_VARIANTS", 1)
     layer = torch.nn.Linear(2, 2)
@@ -161,7 +161,7 @@ def test_the_programs_in_memory_are_bounded(monkeypatch):
                 kept = [layer(torch.ones(2))]
                 result = activation(kept[0] if keep else kept.pop())
             assert result.tolist() == pytest.approx(activation(layer.weight.sum(1) + layer.bias).tolist())
-    assert [len(entry.variants) for entry in cache._programs.values()] == [1, 1]
+    assert [len(entry.variants) for entry in cache._entries.values()] == [1, 1]
 
 
 def test_programs_that_ignore_different_inputs_are_kept_apart():

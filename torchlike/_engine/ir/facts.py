@@ -127,9 +127,7 @@ def general_fact(recipe: Recipe, topic: str, work_out: Callable[[Any], T]) -> T 
         if variant.holds(recipe.sizes):
             return variant.fact
     _note_trace(recipe, topic)
-    # JAX leaves its frames in a cycle as it tests a symbolic size. A generator's frame does not lead on to
-    # its callers', whose tensors would otherwise live until a collection, and be outputs of the graph.
-    variant = next(_learnt(recipe, work_out) for _ in range(1))
+    variant = _learnt(recipe, work_out)
     _variants[key] = variants = [variant, *variants][:MAX_VARIANTS]
     disk.store(disk.traced_name(key), variants)
     return variant.fact

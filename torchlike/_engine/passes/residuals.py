@@ -1,6 +1,6 @@
 """Letting a pullback reuse its forward pass, where a small op was recorded without residuals.
 
-A small scan or pooling is recorded so, because its residuals are known only from a trace at its very sizes, and the
+A small scan is recorded so, because its residuals are known only from a trace at its very sizes, and the
 interpreter should need none. In one program, the pair that shares them is the cheaper.
 """
 

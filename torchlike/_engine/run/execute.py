@@ -148,10 +148,10 @@ def prepare(graph: Graph, on_host: bool = False, exact: bool = False) -> Callabl
     verdict, entry = _verdict(graph, passes)
     if stats.listeners:
         _describe(graph)
-    if verdict is Verdict.INTERPRETER:
-        return stepwise.interpret(graph, contents)
     graph.must_pad = verdict is Verdict.PADDED_PROGRAM
-    if (found := _rewritten(graph, passes, entry)) is None:
+    if verdict is Verdict.INTERPRETER or (found := _rewritten(graph, passes, entry)) is None:
+        heap.keep_freed_blocks()
+        count("interpretations")
         return stepwise.interpret(graph, contents)
     final, program, finishes = found
     run = _prepare_run(final, program)

@@ -85,6 +85,12 @@ def _keep_up_to(size: int) -> None:
     _libc.mallopt(_TRIM_THRESHOLD, size if size < 2**31 else -1)
 
 
+def keep_freed_blocks() -> None:
+    """Let the next run have the memory that the last ones freed, without faulting it in again."""
+    if _libc is not None:
+        _keep_up_to(2 * max((*_recent_totals, 2 * _LARGE_BLOCK)))
+
+
 def _pages(start: int, size: int) -> tuple[int, int]:
     """The start and size of the whole pages in a block."""
     first = start + -start % mmap.PAGESIZE
@@ -128,7 +134,7 @@ def make_room(scratch: int, arrays: Sequence[int], wait: Callable[[], None]) -> 
         return
     total = scratch + sum(arrays)
     _recent_totals.append(total)
-    _keep_up_to(2 * max(*_recent_totals, 2 * _LARGE_BLOCK))
+    keep_freed_blocks()
     if total < _LARGE_BLOCK:
         return
     wait()
