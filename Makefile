@@ -6,7 +6,7 @@ CORE ?= $(addprefix tests/,autograd bridge devices engine files ops optim)
 # Packages are installed without bytecode, and the many processes that tests start must not each compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest test-newest test-core test-pretrained explain-workloads coverage sweep-padding lint bench clean
+.PHONY: demo test test-lowest test-newest test-core test-pretrained explain-workloads coverage sweep-padding lint bench bench-quick clean
 
 demo: $(VENV)/installed-demo
 	$(BIN)/python -m torchlike examples/digits_transfer.py
@@ -49,12 +49,19 @@ lint: $(VENV)/installed-lint
 explain-workloads: $(VENV)/installed-test
 	EVERY_WORKLOAD=1 $(BIN)/python -m pytest -q tests/diagnostics/test_explain_flag.py -k workload
 
-# BENCH passes arguments to benchmarks/compare.py.
+# BENCH passes arguments to benchmarks/compare.py, and CLIFFS to benchmarks/cliffs.py.
 bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/compare.py $(BENCH)
+	$(BIN)/python benchmarks/cliffs.py $(CLIFFS)
+	$(BIN)/python benchmarks/compile_time.py
+	$(BIN)/python benchmarks/dispatch.py
 	$(BIN)/python benchmarks/by_hand.py
 	$(BIN)/python benchmarks/pure_lora.py
 	$(BIN)/python benchmarks/attention.py
+
+bench-quick: $(VENV)/installed-bench
+	$(BIN)/python benchmarks/compare.py --quick $(BENCH)
+	$(BIN)/python benchmarks/cliffs.py $(CLIFFS)
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "torchlike needs Python 3.11 or later: set PYTHON=")'

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from scipy import special
 
 from torchlike._engine.interpret import pointwise
 from torchlike._engine.interpret.translation import NoRule, translate
@@ -13,11 +14,11 @@ from torchlike._engine.settings import jax_settings
 BF16 = np.dtype(jnp.bfloat16)
 
 
-def floats(random, *shape, dtype="float32", special=True):
+def floats(random, *shape, dtype="float32", odd=True):
     array = random.standard_normal(shape) * 3
-    if special:
-        odd = random.choice([np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, 0.5, -2.5], shape)
-        array = np.where(random.random(shape) < 0.2, odd, array)
+    if odd:
+        others = random.choice([np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, 0.5, -2.5], shape)
+        array = np.where(random.random(shape) < 0.2, others, array)
     return array.astype(dtype)
 
 
@@ -54,6 +55,15 @@ def test_pointwise_floats(dtype, tol):
     check(every, floats(random, 6, 40, dtype=dtype), floats(random, 6, 40, dtype=dtype), tol=tol)
 
 
+def test_the_error_function_is_as_exact_as_float32():
+    x = np.concatenate([np.linspace(-12, 9, 50_001), np.geomspace(1e-30, 1e30, 500), [-np.inf, np.inf, np.nan]])
+    wide = (x := x.astype("float32")).astype("float64")
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(pointwise.erf(x), special.erf(wide), rtol=5e-7)
+        np.testing.assert_allclose(pointwise.erfc(x), special.erfc(wide), rtol=1e-5, atol=1e-40)
+        np.testing.assert_allclose(pointwise.erfc(x), special.erfc(wide), rtol=0, atol=1e-6)
+
+
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint32", "int64"])
 def test_pointwise_integers(dtype):
     random = np.random.default_rng(1)
@@ -67,7 +77,7 @@ def test_pointwise_integers(dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float64", BF16, "bool", "int64", "complex64"])
 def test_select(size, dtype):
     random = np.random.default_rng(2)
-    x, y = (floats(random, 2, size, dtype=dtype, special=dtype != "int64") for _ in range(2))
+    x, y = (floats(random, 2, size, dtype=dtype, odd=dtype != "int64") for _ in range(2))
     zero, one = np.zeros((), dtype), np.ones((), dtype)
 
     def every(m, x, y):
@@ -94,14 +104,14 @@ def test_reductions_and_moves(seed):
         return found, part, lax.dynamic_update_slice_in_dim(finite, part, start - 9, 2), x.view("uint8")
 
     # In a long `max`, XLA can drop a NaN.
-    x = floats(random, *shape, special=shape[0] < 1000)
-    check(every, x, floats(random, *shape, special=False), np.array(seed * 2), tol=1e-3)
+    x = floats(random, *shape, odd=shape[0] < 1000)
+    check(every, x, floats(random, *shape, odd=False), np.array(seed * 2), tol=1e-3)
 
 
 @pytest.mark.parametrize("dtype", ["float32", BF16, "int32", "complex64"])
 def test_products(dtype):
     random = np.random.default_rng(3)
-    x, y = (floats(random, 3, 4, 5, dtype=dtype, special=False) for _ in range(2))
+    x, y = (floats(random, 3, 4, 5, dtype=dtype, odd=False) for _ in range(2))
     specs = "abc,abc", "abc,dbc->da", "abc,adc->abd", "abc,dec->eadb", "abc,def->fabcde"
     check(lambda x, y: [jnp.einsum(spec, x, y) for spec in specs], x, y, tol=2e-2 if dtype is BF16 else 1e-4)
 
@@ -136,7 +146,7 @@ def test_gathers_and_scatters(seed, mode):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", BF16, "int64", "uint8", "bool"])
 def test_sorting(dtype):
     random = np.random.default_rng(4)
-    x = np.round(floats(random, 3, 50, special=np.dtype(dtype).kind in "fV")).astype(dtype)
+    x = np.round(floats(random, 3, 50, odd=np.dtype(dtype).kind in "fV")).astype(dtype)
 
     def every(x):
         tops = [lax.top_k(x, k) for k in (0, 3, 50) if dtype != "bool"]
@@ -151,7 +161,7 @@ def test_fourier_transforms():
         spectra = jnp.fft.fft2(x), jnp.fft.rfft(x), jnp.fft.rfftn(x)
         return spectra, jnp.fft.ifft(spectra[0]), jnp.fft.irfft(spectra[0], 9), jnp.fft.irfftn(spectra[2], x.shape)
 
-    check(every, floats(np.random.default_rng(6), 3, 4, 6, special=False), tol=1e-4)
+    check(every, floats(np.random.default_rng(6), 3, 4, 6, odd=False), tol=1e-4)
 
 
 def test_loops_and_branches():
@@ -165,7 +175,7 @@ def test_loops_and_branches():
             [lax.switch(n, [jnp.sin, jnp.cos, jnp.zeros_like], x) for n in count],
         )
 
-    check(every, floats(np.random.default_rng(5), 4, 3, special=False), np.array([-1, 1, 2, 5]))
+    check(every, floats(np.random.default_rng(5), 4, 3, odd=False), np.array([-1, 1, 2, 5]))
 
 
 def test_a_primitive_with_no_rule_is_named():

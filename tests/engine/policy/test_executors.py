@@ -84,6 +84,14 @@ def test_sizes_that_cannot_be_padded_stay_in_numpy(cheap_compiles, monkeypatch):
     assert not any(job.step(rows)[1] for rows in range(2, 150))
 
 
+@pytest.mark.parametrize("sizes", [(5, 9), (5, 9, 13)])
+def test_a_few_sizes_that_take_turns_each_earn_a_program(cheap_compiles, monkeypatch, sizes):
+    monkeypatch.setattr(executors, "_PADDING", 0)
+    torch.set_padding(len(sizes) == 2)
+    job = Job()
+    assert all([job.step(rows)[1] for rows in sizes * 40][-9:])
+
+
 def test_a_job_resumes_to_the_same_bits_across_the_switch(cheap_compiles):
     def run(job, steps):
         return [job.step() for _ in range(steps)]

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .error_function import erf, erfc
+
 Function = Callable[..., Any]
 # From this size on, arithmetic on bits beats `np.where`, which branches at each element.
 _BRANCHLESS = 2048
@@ -17,12 +19,13 @@ def is_half(dtype: np.dtype) -> bool:
     return dtype.itemsize == 2 and dtype.kind in "fV"
 
 
-def _special(name: str) -> Function:
+def _special(name: str, in_float32: Function | None = None) -> Function:
     def rule(outputs: Sequence[Any]) -> Function:
+        if in_float32 is not None and outputs[0].dtype.itemsize <= 4:
+            return _widened(in_float32)(outputs)
         import scipy.special  # Slow to import, and seldom needed.
 
-        function, dtype = getattr(scipy.special, name), outputs[0].dtype
-        return (lambda x: function(x.astype(np.float32)).astype(dtype)) if is_half(dtype) else function
+        return _widened(getattr(scipy.special, name))(outputs)
 
     return rule
 
@@ -138,9 +141,9 @@ RULES: dict[str, Function] = {
     "complex": _complex,
     "convert_element_type": _convert,
     "div": _div,
-    "erf": _special("erf"),
+    "erf": _special("erf", erf),
     "erf_inv": _special("erfinv"),
-    "erfc": _special("erfc"),
+    "erfc": _special("erfc", erfc),
     "integer_pow": _integer_pow,
     "lgamma": _special("gammaln"),
     "logistic": _widened(_logistic),

@@ -42,7 +42,8 @@ _PASSES = {
     **dict.fromkeys(("exp", "exp2", "log", "tanh", "sin", "cos", "gather", "select_n", "transpose", "resample"), 3),
     **dict.fromkeys(("logistic", "cumsum", "cumprod", "conv_general_dilated", "conv_plain", "top_k", "scatter"), 6),
     **dict.fromkeys(("scatter-add", "reduce_window_max", "reduce_window_sum", "select_and_scatter_add"), 10),
-    **dict.fromkeys(("erf", "erfc", "erf_inv", "expm1", "log1p", "pow", "lgamma", "sort"), 30),
+    **dict.fromkeys(("erf", "erfc"), 15),
+    **dict.fromkeys(("erf_inv", "expm1", "log1p", "pow", "lgamma", "sort"), 30),
 }
 
 

@@ -25,7 +25,7 @@ NUMBER_AVALS = {float: aval_of((), np.dtype("float64")), int: aval_of((), np.dty
 
 
 class ByHand(NamedTuple):
-    """The NumPy form of a linear kernel that only moves data, which is never traced for the interpreter.
+    """The NumPy form of a kernel that is never traced for the interpreter. It is linear, or has no derivative.
 
     `pullback(*cotangents, *numbers)` gives a gradient for each input. A cotangent that does not exist is None.
     """

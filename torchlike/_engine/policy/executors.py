@@ -26,7 +26,9 @@ _PADDING = 6
 # The runs to expect of a graph that is new; of a training step that has come back; and for each run so far.
 _NEW_RUNS, _TRAINING_RUNS, _RUNS_PER_RUN = 5, 100, 10
 # Sizes that change say less about what is to come.
-_PADDED_RUNS_PER_RUN = 2
+_RUNS_PER_CHANGING_RUN = 2
+# A size that comes this often in a row has stopped changing.
+SETTLED = 32
 # The interpreter fuses and donates nothing, so a graph that writes more than this, or one such array, is compiled.
 MAX_WRITTEN_BYTES, MAX_ARRAY_BYTES = 1 << 30, 1 << 26
 
@@ -53,6 +55,8 @@ class Verdict(enum.Enum):
     INTERPRETER = enum.auto()
     # One that it shares with graphs of other sizes, if there can be one.
     PADDED_PROGRAM = enum.auto()
+    # Such a one, or else one of its own.
+    ANY_PROGRAM = enum.auto()
     PROGRAM = enum.auto()
 
 
@@ -90,16 +94,22 @@ def costs_of(graph: Graph) -> Costs:
     return Costs(saving, _COMPILE + _LINE * lines, trains, tuple(alone))
 
 
-class _Account(History):
-    """How often a structure has come, or any of a family, and whether it has earned its program."""
+class _Structure(History):
+    """How often a structure has come, whether it has earned a program, and whether that is to be its own."""
 
     def __init__(self) -> None:
-        self.runs = 0
-        self.is_bought = False
+        self.runs, self.has_earned, self.is_settled = 0, False, False
 
 
-_structures = Histories("structure accounts", _Account, limit=2048)
-_families = Histories("family accounts", _Account, limit=1024)
+class _Family(History):
+    """The runs of structures that differ only in their sizes, and how often the `last` one has come in a row."""
+
+    def __init__(self) -> None:
+        self.runs, self.has_earned, self.last, self.streak = 0, False, "", 0
+
+
+_structures = Histories("structure accounts", _Structure, limit=2048)
+_families = Histories("family accounts", _Family, limit=1024)
 _lone_kernels = Histories("lone kernels", History, limit=2048)
 
 
@@ -114,22 +124,26 @@ def appraise(name: str, family_name: Callable[[], str], costs: Costs) -> Verdict
     """Count a run of the structure of this name. Those of one family differ only in their sizes."""
     with lock:
         own = _structures[name]
-        if own.is_bought:
+        if own.is_settled:
             return Verdict.PROGRAM
         family = _families[family_name()]
         own.runs += 1
         family.runs += 1
+        family.streak, family.last = family.streak + 1 if family.last == name else 1, name
+        share = 1.0 if family.streak >= SETTLED else min(own.runs / family.runs, 1.0)
         # Without a program, each of these is a compile of its own.
         new = [kernel for kernel in costs.alone if _lone_kernels.peek(kernel) is None]
-        share, least = own.runs / family.runs, _TRAINING_RUNS if costs.trains else 0
-        expected = share * (_NEW_RUNS if own.runs == 1 else max(least, _RUNS_PER_RUN * own.runs))
-        saving = costs.saving + _COMPILE * len(new)
-        if own.runs < family.runs and max(least, _PADDED_RUNS_PER_RUN * family.runs) * saving >= _PADDING * costs.price:
-            family.is_bought = True
-        # A size that returns by chance is served by the padded program.
-        if expected * costs.saving + _COMPILE * len(new) >= costs.price and (share > 0.5 or not family.is_bought):
-            own.is_bought = True
-            return Verdict.PROGRAM
+        once, least = _COMPILE * len(new), _TRAINING_RUNS if costs.trains else 0
+        per_run = _RUNS_PER_RUN * share + _RUNS_PER_CHANGING_RUN * (1 - share)
+        expected = share * _NEW_RUNS if own.runs == 1 else max(share * least, per_run * own.runs)
+        own.has_earned = own.has_earned or expected * costs.saving + once >= costs.price
+        if own.runs < family.runs and not family.has_earned:
+            expected = max(least, _RUNS_PER_CHANGING_RUN * family.runs)
+            family.has_earned = expected * (costs.saving + once) >= _PADDING * costs.price
+        if own.has_earned:
+            # A size that returns now and then is served by the padded program, if there is one.
+            own.is_settled = share > 0.5 or not family.has_earned
+            return Verdict.PROGRAM if own.is_settled else Verdict.ANY_PROGRAM
         for kernel in new:
             _lone_kernels[kernel]
-        return Verdict.PADDED_PROGRAM if family.is_bought else Verdict.INTERPRETER
+        return Verdict.PADDED_PROGRAM if family.has_earned else Verdict.INTERPRETER

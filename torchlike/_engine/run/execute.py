@@ -148,8 +148,8 @@ def prepare(graph: Graph, on_host: bool = False, exact: bool = False) -> Callabl
     verdict, entry = _verdict(graph, passes)
     if stats.listeners:
         _describe(graph)
-    graph.must_pad = verdict is Verdict.PADDED_PROGRAM
-    if verdict is Verdict.INTERPRETER or (found := _rewritten(graph, passes, entry)) is None:
+    graph.prefers_padding = verdict is not Verdict.PROGRAM
+    if verdict is Verdict.INTERPRETER or (found := _rewritten(graph, passes, verdict, entry)) is None:
         heap.keep_freed_blocks()
         count("interpretations")
         return stepwise.interpret(graph, contents)
@@ -200,7 +200,7 @@ def _describe(graph: Graph) -> None:
 
 
 def _rewritten(
-    graph: Graph, passes: Sequence[Pass], entry: Entry | None = None
+    graph: Graph, passes: Sequence[Pass], verdict: Verdict = Verdict.PROGRAM, entry: Entry | None = None
 ) -> tuple[Graph, Program | None, list[Callable[[], None]]] | None:
     """The graph that the passes leave, its program, and what each has to do after the run, last pass first.
 
@@ -212,7 +212,7 @@ def _rewritten(
             continue
         try:
             if (rewritten := plan.bind(graph)) is not None:
-                found = _rewritten(rewritten.graph, passes[at + 1 :])
+                found = _rewritten(rewritten.graph, passes[at + 1 :], verdict)
                 return found and (found[0], found[1], [*found[2], rewritten.finish])
         except Exception as error:
             # A pass is only a shortcut, so no fault in it may fail a valid graph.
@@ -221,7 +221,7 @@ def _rewritten(
             plan.give_up(error)
             entry.failed.add(one.name)
             policy.give_up(one.name, entry.name)
-    if not graph.is_padded and graph.must_pad:
+    if verdict is Verdict.PADDED_PROGRAM and not graph.is_padded:
         return None
     return graph, program_for(graph, entry, placement_of(graph)), []
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..._engine.ir.facts import Types, exact_fact, general_fact
 from ..._engine.ir.forms import Form, Pointwise
-from ..._engine.ir.kernel import Kernel
+from ..._engine.ir.kernel import ByHand, Kernel
 from ..._engine.ir.recipe import PLAIN_TYPES, Recipe, Sized
 from ..._engine.ir.value import Aval
 from ..._engine.location import PACKAGE_FOLDER
@@ -285,6 +285,15 @@ class Plan:
             recipe = self._recipe(".check", lambda plan, avals: plan.check_kernel(avals)[0], avals)
             kernel = Kernel(f"{self.op.name}_check", check, inputs, self.number_types, (), recipe=recipe)
             kernel.outputs = general_fact(recipe, "results", lambda x: x.outputs) or kernel.traced_outputs()
+
+            def on_host(*given: Any) -> list[Any]:
+                arrays: list[Any] = list(avals)
+                for at, array in zip(self.checked, given, strict=False):
+                    arrays[at] = array
+                return passed if self._surely_passes(arrays) else on_numpy(check, *given)
+
+            passed = [np.ones((), aval.dtype) for aval in kernel.outputs]
+            kernel.by_hand = None if self._bound is None else ByHand(on_host)
 
             def errors() -> Errors:
                 # Their messages hold the sizes, so only a trace with the real ones gives them.

@@ -15,6 +15,7 @@ from typing import Any
 from ...ir.graph import Graph, Instruction, instructions
 from ...ir.kernel import Kernel
 from ...policy import histories as policy
+from ...policy.executors import SETTLED
 from ...system import disk
 from ..interface import Pass, Rewritten
 from .cover import Cover, Pattern, Rewrite, first_variables, fit, input_places, name_and_sizes, spare_share
@@ -25,8 +26,6 @@ from .symbols import Refusal
 # Padding starts when a new size arrives and the last few runs had two already. Full batches and a short last one
 # therefore stay exact. Patterns are fitted to this many sizes.
 MEMORY = 8
-# A size that comes this often in a row has stopped changing, and gets an exact program.
-SETTLED = 32
 # A program that exists is used if it is at most this much too large, by the number of programs that exist.
 SPARE = (1.15,) * 2 + (1.35,) * 6 + (3.0,)
 # That of a crowd starts with room to spare, and may have this much more.
@@ -74,13 +73,13 @@ class History(policy.History):
         """The position of the cover for this run, or `_EXACT`."""
         key = sizes.key
         choice = self.choices.get(key)
-        if choice is None or (choice == _EXACT and graph.must_pad):
+        if choice is None or (choice == _EXACT and graph.prefers_padding):
             choice = self._first_choice(sizes, graph)
             if choice != _EXACT and self.covers[choice].is_exception(sizes.of(self.covers[choice])):
                 choice = _EXACT
             self.choices[key] = choice
         self.repeats = self.repeats + 1 if self.recent and self.recent[-1] == key else 1
-        if self.repeats == SETTLED:
+        if self.repeats >= SETTLED and not graph.prefers_padding:
             choice = self.choices[key] = _EXACT
         self.recent.append(key)
         return choice
