@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -12,6 +13,13 @@ os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # The tests in these folders are about compiled programs, so their graphs need not earn them.
 ABOUT_PROGRAMS = ("devices", "engine", "engine/compile", "engine/ir", "engine/passes", "engine/system")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _short_collections():
+    """What JAX has cached for earlier files would make each full collection take a second."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

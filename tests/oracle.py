@@ -135,7 +135,7 @@ def _tensors(value):
 
 
 def check_op(case, *arrays, grad=True, tol=None):
-    """`case(torch, *tensors)` agrees with PyTorch on host data, and with its gradients both interpreted and compiled."""
+    """`case(torch, *tensors)` agrees with PyTorch on host data, and with its gradients interpreted and compiled."""
 
     def on_host(torch):
         return case(torch, *[torch.tensor(array) for array in arrays])

@@ -23,7 +23,7 @@ import torch.multiprocessing as mp
 def work(index, queue, layer):
     with torch.no_grad():
         queue.put((torch.__name__, layer(torch.ones(64)).sum().item()))
-    layer(torch.ones(64)).sum().item()
+    torch.linalg.slogdet(layer.weight)[1].item()
     raise KeyError("the child's own error")
 
 def child(code, **variables):

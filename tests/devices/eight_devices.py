@@ -115,6 +115,7 @@ CASES = {
 }
 # Compiling is slow, so each of the later cases runs under one strategy only.
 PLAN = {"one": list(CASES), "data": ["mlp", "reader"], "fsdp": ["mlp", "convnet"]}
+torch.set_executor("compile")
 report = {}
 for strategy, names in PLAN.items():
     if strategy != "one":

@@ -43,6 +43,7 @@ UNUSUAL = {
 INTERRUPTED = """
 import os, signal, threading, jax, torchlike as torch
 torch.set_cache_dir(None)
+torch.set_executor("compile")
 real = jax.stages.Lowered.compile
 def compile(*arguments):
     threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()

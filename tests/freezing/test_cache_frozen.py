@@ -80,6 +80,16 @@ def test_shuffled_training_is_unchanged_and_skips_the_trunk():
     assert (trunk.frozen_cache.misses, trunk.frozen_cache.hits) == (14, 28)
 
 
+def test_samples_that_are_computed_are_known_again_in_any_order():
+    trunk, images = (
+        torch.cache_frozen(torch.nn.Conv2d(1, 1, 3).requires_grad_(False)),
+        torch.rand(32, 1, 8, 8),
+    )
+    for _ in range(3):
+        trunk(torch.nn.functional.interpolate(images[torch.randperm(32)], 64, mode="bilinear")).tolist()
+    assert trunk.frozen_cache.misses == 32
+
+
 @pytest.mark.usefixtures("compiling")
 def test_random_batches_need_few_compiles():
     trunk, data, rng = cached_trunk(), torch.randn(60, 4), np.random.default_rng(0)

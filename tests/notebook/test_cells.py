@@ -27,7 +27,7 @@ def bad():
 def runs():
     return torch.stats()["executions"]
 """
-ANNOUNCE = "stats.observers.append(lambda name: name == 'executions' and print('ran'))"
+ANNOUNCE = "stats.observers.append(lambda name: name != 'compiles' and print('ran'))"
 
 
 @pytest.fixture(scope="module")

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.ir.derivative import Mask, is_float
+from .._engine.ir.derivative import Mask, derivative, is_float
 from .._engine.ir.kernel import Kernel
 from .._engine.ir.value import Value
 from .._engine.location import Line, user_line
-from .._engine.passes.residuals import derivative_to_record
+from .._engine.passes.residuals import keeps_residuals
 from .._engine.record.tape import Tape, current
 from .._engine.stats import DATA, activity
 from .._engine.system.target import chosen
@@ -221,8 +221,8 @@ def _record(plan: Plan, tensors: list[Tensor], numbers: list[Any], place: device
     if op.check is not None:
         _check(plan, tensors, values, numbers)
     if tracked:
-        use = (kernel, *mask)
-        form = plan.tracked.get(use) or plan.tracked.setdefault(use, _Tracked(plan, kernel, tuple(mask)))
+        use = (kernel, *mask, keeps := op.residuals and keeps_residuals(kernel))
+        form = plan.tracked.get(use) or plan.tracked.setdefault(use, _Tracked(plan, kernel, tuple(mask), keeps))
         if form.rule is not None:
             node = link(form.node_type, form.rule, edges, place, values, numbers)
             if uses is not None:
@@ -239,14 +239,15 @@ def _record(plan: Plan, tensors: list[Tensor], numbers: list[Any], place: device
 class _Tracked:
     """How a kernel is recorded with history, under one trainable mask. `rule` is None if no result can have any."""
 
-    def __init__(self, plan: Plan, kernel: Kernel, mask: Mask) -> None:
+    def __init__(self, plan: Plan, kernel: Kernel, mask: Mask, residuals: bool) -> None:
         op = plan.op
         inexact = any(map(is_float, kernel.outputs))
         is_complex = any(aval.dtype.kind == "c" for aval in (*kernel.inputs, *kernel.outputs))
         if inexact and is_complex and not op.complex_gradients:
             raise NotImplementedError(f"{kernel.name}: torchlike has no autograd for complex tensors in this op")
-        self.rule = derivative_to_record(kernel, mask, op.residuals) if inexact else None
+        self.rule = derivative(kernel, mask, residuals) if inexact else None
         if self.rule is not None:
+            self.rule.could_reuse = op.residuals and not residuals
             self.node_type = node_type_of(plan, kernel)
             self._guarded = [at for at in self.rule.needs if plan.guarded[at]]
             self._guards_results = op.saves != "inputs"

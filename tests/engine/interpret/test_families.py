@@ -17,6 +17,7 @@ from torchlike._engine.interpret.scripts import host_form
 from torchlike._engine.ir import derivative, facts
 from torchlike._engine.ir.kernel import Kernel
 from torchlike._engine.ir.symbols import Hinted
+from torchlike._engine.passes import residuals
 from torchlike._engine.record.tape import current
 from torchlike._engine.run import stepwise
 from torchlike._engine.system import disk
@@ -37,6 +38,7 @@ def traces(monkeypatch):
     names, trace = [], Kernel.trace
     monkeypatch.setattr(Kernel, "trace", lambda kernel: names.append(kernel.name) or trace(kernel))
     monkeypatch.setitem(vars(disk.cache), "folder", None)
+    monkeypatch.setattr(residuals, "STEADY_SIZES", 0)
     forget()
     return names
 
@@ -180,7 +182,8 @@ def test_a_script_pickles_after_it_has_run():
     result = torchlike.ones(3, requires_grad=True).softmax(0)
     form = host_form(current.tape.steps[-1][0])
     result.tolist()
-    again = pickle.loads(pickle.dumps(form._script)).bind(3)
+    with np.errstate(all="ignore"):
+        again = pickle.loads(pickle.dumps(form._script)).bind(3)
     np.testing.assert_allclose(again(np.ones(3, "float32"))[0], [1 / 3] * 3, rtol=1e-6)
 
 

@@ -11,6 +11,7 @@ from engine.passes.padding_sweep import Sweep, from_scratch
 from oracle import agree, normal, on_device
 
 import torchlike
+from torchlike._engine.passes import residuals
 from torchlike._engine.passes.padding import history, symbols
 from torchlike._engine.policy import histories
 from torchlike._engine.system import disk
@@ -72,8 +73,11 @@ def test_pooling_goes_on_when_its_sizes_settle(monkeypatch):
 
 
 @pytest.mark.parametrize("passes", [(True, False), (False, True)])
-def test_a_padded_pass_and_an_exact_one_share_their_residuals(passes):
-    assert Sweep().run("F.max_pool1d(seq, 3, k, 1)", [(4, m, 2) for m in (9, 14, 12, 11, 13)], passes)
+def test_a_padded_pass_and_an_exact_one_share_their_residuals(passes, monkeypatch):
+    monkeypatch.setattr(residuals, "MAX_ELEMENTS", 0)
+    assert Sweep().run(
+        "F.scaled_dot_product_attention(seq, seq, seq)", [(4, m, 2) for m in (9, 14, 12, 11, 13)], passes
+    )
 
 
 def op_that_asks(question, sizes=()):

@@ -10,6 +10,7 @@ import torchlike as torch
 from torchlike import nn
 from torchlike._engine import stats
 from torchlike._engine.compile import cache
+from torchlike._engine.passes import residuals
 from torchlike._engine.policy import executors, histories
 from torchlike._engine.run import execute
 
@@ -33,7 +34,7 @@ class Job:
 @pytest.fixture
 def cheap_compiles(monkeypatch):
     """A step of `Job` earns its program within a few dozen runs."""
-    monkeypatch.setattr(executors, "_COMPILE", 20_000.0)
+    monkeypatch.setattr(executors, "_COMPILE", 40_000.0)
     monkeypatch.setattr(executors, "_LINE", 0.0)
     monkeypatch.setattr(executors, "_START", 0.0)
     cache._entries.clear()
@@ -70,7 +71,7 @@ def test_graphs_that_never_repeat_compile_nothing_and_do_not_warn():
 
 
 def test_changing_sizes_earn_a_padded_program_and_no_exact_one(cheap_compiles, monkeypatch):
-    monkeypatch.setattr(executors, "_PADDING", 2)
+    monkeypatch.setattr(executors, "_PADDING", 1)
     job, draw, before = Job(), random.Random(0), torch.stats()["compiles"]
     ways = [job.step(draw.randint(17, 32))[1] for _ in range(200)]
     assert not ways[0] and all(ways[-20:])
@@ -89,7 +90,7 @@ def test_a_few_sizes_that_take_turns_each_earn_a_program(cheap_compiles, monkeyp
     monkeypatch.setattr(executors, "_PADDING", 0)
     torch.set_padding(len(sizes) == 2)
     job = Job()
-    assert all([job.step(rows)[1] for rows in sizes * 40][-9:])
+    assert all([job.step(rows)[1] for rows in sizes * 80][-9:])
 
 
 def test_a_job_resumes_to_the_same_bits_across_the_switch(cheap_compiles):
@@ -144,6 +145,7 @@ def test_a_small_scan_is_not_repeated_within_a_program(monkeypatch, reads_first)
         return early, [weight.grad for weight in layer.parameters()]
 
     monkeypatch.setattr(execute, "program_for", watched)
+    monkeypatch.setattr(residuals, "STEADY_SIZES", 0)
     with compiled():
         agree(case)
         assert reads_first or texts[0].count("stablehlo.while") == 2

@@ -1,5 +1,6 @@
 """Programs kept on disk: a second process neither traces nor compiles, and a bad entry does no harm."""
 
+import collections
 import contextlib
 import errno
 import json
@@ -27,6 +28,7 @@ import torchlike as torch
 
 events = []
 jax.monitoring.register_event_duration_secs_listener(lambda name, *_, **__: events.append(name.rpartition("/")[2]))
+torch.set_executor("compile")
 torch.manual_seed(0)
 rnn, head = torch.nn.GRU(3, 4), torch.nn.Linear(4, 2)
 rnn.bias_hh_l0.requires_grad = sys.argv[1] == "all"
@@ -152,6 +154,7 @@ def test_a_read_only_folder_is_read_and_never_fails_a_run(folder):
 
 def test_the_programs_in_memory_are_bounded(monkeypatch):
     monkeypatch.setattr(cache, "_entries", {})
+    monkeypatch.setattr(cache, "_with_programs", collections.OrderedDict())
     monkeypatch.setattr(cache, "MAX_STRUCTURES", 2)
     monkeypatch.setattr(cache, "MAX_VARIANTS", 1)
     layer = torch.nn.Linear(2, 2)

@@ -1,4 +1,4 @@
-"""`erf` and `erfc`, which GELU needs and NumPy lacks. SciPy's take ten times as long in float32, and are slow to import.
+"""`erf` and `erfc`, which GELU needs and NumPy lacks. SciPy's are slow in float32, and slow to import.
 
 The coefficients are minimax fits, lowest power first, with a relative error below 3e-7.
 """

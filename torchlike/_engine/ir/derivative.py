@@ -69,7 +69,7 @@ class Derivative:
 
     Without residuals the pullback starts again from the inputs. For a product or a convolution that repeats
     nothing, and for a pointwise op XLA merges it with the forward pass. A kernel for which neither holds, such as a
-    scan, must ask for residuals. If it has but is too small to get them, it `could_reuse` its forward pass.
+    scan, must ask for residuals. If it has asked and did not get them, it `could_reuse` its forward pass.
     """
 
     def __init__(self, kernel: Kernel, mask: Mask, residuals: bool) -> None:

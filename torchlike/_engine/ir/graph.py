@@ -33,7 +33,8 @@ class Graph:
     """
 
     __slots__ = (
-        "dead", "deferred", "held", "inputs", "is_padded", "numbers", "outputs", "prefers_padding", "steps", "structure",
+        "dead", "deferred", "held", "inputs", "is_padded", "numbers", "outputs", "prefers_padding", "steps",
+        "structure",
     )  # fmt: skip
 
     def __init__(self, steps: Sequence[Step], later: Sequence[Step], tape: object, wanted: Sequence[Cell] = ()) -> None:

@@ -1,36 +1,45 @@
-"""Letting a pullback reuse its forward pass, where a small op was recorded without residuals.
+"""Letting a pullback reuse its forward pass, where an op was recorded without the residuals that it asks for.
 
-A small scan is recorded so, because its residuals are known only from a trace at its very sizes, and the
-interpreter should need none. In one program, the pair that shares them is the cheaper.
+Residuals are known only from a trace at the op's very sizes. So a small scan or attention whose sizes keep changing is
+recorded without them, and the interpreter needs no such trace. In one program, the pair that shares them is cheaper.
 """
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 from ..interpret.scripts import host_form
-from ..ir.derivative import Derivative, Mask, derivative
 from ..ir.forms import Pullback
 from ..ir.graph import Graph, Instruction, instructions
 from ..ir.kernel import Kernel
+from ..ir.value import Value
+from ..policy.histories import Histories, History, lock
 from .interface import Pass, Rewritten
 
 # An op is small if its operands have fewer elements than this, and its work in NumPy touches fewer than that.
 MAX_ELEMENTS, MAX_WORK = 1 << 19, 1 << 24
+# So many sizes of an op keep their residuals however small they are.
+STEADY_SIZES = 2
 
 
-def derivative_to_record(kernel: Kernel, mask: Mask, asks_for_residuals: bool) -> Derivative:
-    """The derivative to record an op with."""
-    is_small = asks_for_residuals and kernel.target == "cpu" and sum(x.size for x in kernel.inputs) < MAX_ELEMENTS
-    is_small = is_small and not (form := host_form(kernel)).obstacle and form.elements < MAX_WORK
-    found = derivative(kernel, mask, asks_for_residuals and not is_small)
-    found.could_reuse = is_small
-    return found
+class _FirstSizes(History):
+    def __init__(self) -> None:
+        self.sizes: list[list[int]] = []
 
 
-def _numbers(instruction: Instruction) -> slice:
-    return slice(instruction.first_number, instruction.first_number + len(instruction.kernel.numbers))
+_first_sizes = Histories("sizes with residuals", _FirstSizes)
+
+
+def keeps_residuals(kernel: Kernel) -> bool:
+    """Whether to record this use of an op with the residuals that it asks for."""
+    recipe = kernel.recipe
+    if recipe.family is None or kernel.target != "cpu" or sum(x.size for x in kernel.inputs) >= MAX_ELEMENTS:
+        return True
+    with lock:
+        first, sizes = _first_sizes[recipe.family].sizes, list(recipe.sizes)
+        if sizes not in first and len(first) < STEADY_SIZES:
+            first.append(sizes)
+    return sizes in first or bool((form := host_form(kernel)).obstacle) or form.elements >= MAX_WORK
 
 
 def _pairs(code: list[Instruction]) -> dict[Instruction, Instruction]:
@@ -52,36 +61,26 @@ def _pairs(code: list[Instruction]) -> dict[Instruction, Instruction]:
 
 
 class _Plan:
-    def __init__(self, code: list[Instruction], pairs: dict[Instruction, Instruction]) -> None:
-        forms: dict[Instruction, Any] = {one: one.kernel.form for one in pairs}
-        rules = {forward: forms[one].derivative.reusing() for one, forward in pairs.items()}
-        self._same_numbers = [(_numbers(one), _numbers(forward)) for one, forward in pairs.items()]
-        self._slots: dict[int, int] = {}
-        residuals: dict[Instruction, range] = {}
-        structure: list[Any] = []
-        made = 0
-        for one in code:
-            kernel, sources = one.kernel, [self._slots.get(slot, slot) for slot in one.sources]
-            if one in rules:
-                kernel = rules[one].forward
-                residuals[one] = range(made + len(one.kernel.outputs), made + len(kernel.outputs))
-            elif (forward := pairs.get(one)) is not None:
-                rule, cotangents = rules[forward], sources[len(forms[one].derivative.needs) :]
-                saved = [self._slots.get(slot := forward.sources[at], slot) for at in rule.needs]
-                kernel, sources = rule.pullback(forms[one].present, True), [*saved, *residuals[forward], *cotangents]
-            structure += [kernel, *sources]
-            self._slots.update((one.first_result + at, made + at) for at in range(len(one.kernel.outputs)))
-            made += len(kernel.outputs)
-        self._structure = tuple(structure)
+    """For the position of each such pullback, that of its forward step."""
 
-    def bind(self, graph: Graph) -> Rewritten | None:
+    def __init__(self, places: dict[int, int]) -> None:
+        self._places = places
+
+    def bind(self, graph: Graph) -> Rewritten:
         """See `Plan`."""
-        if any(graph.numbers[first] != graph.numbers[second] for first, second in self._same_numbers):
-            return None
-        other = copy.copy(graph)
-        other.structure = self._structure
-        other.outputs = {self._slots[slot]: cell for slot, cell in graph.outputs.items()}
-        return Rewritten(other, lambda: None)
+        steps = list(graph.steps)
+        for at, earlier in self._places.items():
+            (kernel, sources, numbers, results), (_, inputs, its_numbers, made) = steps[at], steps[earlier]
+            if list(numbers) != list(its_numbers):
+                continue
+            form: Any = kernel.form
+            rule, own = form.derivative.reusing(), len(form.present)
+            made = [*made, *(Value(aval).cell for aval in rule.forward.outputs[len(made) :])]
+            saved = [*(inputs[place] for place in rule.needs), *made[own:]]
+            cotangents = sources[len(form.derivative.needs) :]
+            steps[earlier] = rule.forward, inputs, its_numbers, made
+            steps[at] = rule.pullback(form.present, True), [*saved, *cotangents], numbers, results
+        return Rewritten(graph.with_steps(steps, ()), lambda: None)
 
     def give_up(self, error: Exception) -> None:
         """See `Plan`."""
@@ -93,13 +92,13 @@ class _Plan:
 
 def _plan(graph: Graph) -> _Plan | None:
     code = list(instructions(graph.structure))
-    return _Plan(code, pairs) if (pairs := _pairs(code)) else None
+    places = {one: at for at, one in enumerate(code)}
+    return _Plan({places[one]: places[forward] for one, forward in pairs.items()}) if (pairs := _pairs(code)) else None
 
 
 def reusing(graph: Graph) -> Graph:
     """The graph as this pass leaves it."""
-    rewritten = (plan := _plan(graph)) and plan.bind(graph)
-    return rewritten.graph if rewritten else graph
+    return graph if (plan := _plan(graph)) is None else plan.bind(graph).graph
 
 
 PASS = Pass("residuals", plan=_plan)

@@ -5,9 +5,11 @@ The figures are microseconds on a desktop's processor, from counts of the work. 
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import math
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..interpret.scripts import host_form
@@ -19,6 +21,8 @@ from .histories import Histories, History, kernel_name, lock
 _STEP, _CALL, _ELEMENT, _START = 2.0, 1.0, 0.0003, 200.0
 # A compile, and each line of the jaxprs in it.
 _COMPILE, _LINE = 100_000.0, 1_500.0
+# Beyond this many lines of kernels that repeat, regions share their executables.
+_REPEATED_LINES = 3000
 # A kernel that NumPy cannot do is started as a program of its own.
 _ALONE = 60.0
 # Padded programs trace slowly, and several are needed.
@@ -39,7 +43,11 @@ class _Setting:
     executor = "auto"
 
 
-setting = _Setting()
+class _PerThread(threading.local):
+    needs_steady_bits = False
+
+
+setting, _thread = _Setting(), _PerThread()
 
 
 def set_executor(name: str) -> None:
@@ -47,6 +55,16 @@ def set_executor(name: str) -> None:
     if name not in EXECUTORS:
         raise ValueError(f"set_executor() takes one of {', '.join(map(repr, EXECUTORS))}, not {name!r}")
     setting.executor = name
+
+
+@contextlib.contextmanager
+def steady_bits() -> Iterator[None]:
+    """A block whose results are compared by their bits, and so must not change as their graph earns a program."""
+    before, _thread.needs_steady_bits = _thread.needs_steady_bits, True
+    try:
+        yield
+    finally:
+        _thread.needs_steady_bits = before
 
 
 class Verdict(enum.Enum):
@@ -71,7 +89,8 @@ class Costs(NamedTuple):
 
 def can_interpret() -> bool:
     """Whether heavy work may run in NumPy. An accelerator's belongs on it."""
-    return setting.executor != "compile" and chosen.value is None and own_target() == "cpu"
+    is_allowed = setting.executor != "compile" and not _thread.needs_steady_bits
+    return is_allowed and chosen.value is None and own_target() == "cpu"
 
 
 def costs_of(graph: Graph) -> Costs:
@@ -91,7 +110,8 @@ def costs_of(graph: Graph) -> Costs:
             calls += _ALONE
             alone[kernel_name(kernel)] = True
     saving = _STEP * len(graph.steps) + _CALL * calls + _ELEMENT * elements - _START
-    return Costs(saving, _COMPILE + _LINE * lines, trains, tuple(alone))
+    distinct = sum(kernel.host_form.lines for kernel in {step[0] for step in graph.steps})
+    return Costs(saving, _COMPILE + _LINE * min(lines, distinct + _REPEATED_LINES), trains, tuple(alone))
 
 
 class _Structure(History):

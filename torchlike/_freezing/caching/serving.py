@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._engine.ir.graph import Graph
 from ..._engine.ir.value import Value, constant
+from ..._engine.policy.executors import steady_bits
 from ..._engine.record.tape import Tape, read
 from .division import Call, Division, Operand
 from .rows import Store, Table, bytes_of, digests, join, split
@@ -33,7 +34,9 @@ class Request:
     def __init__(self, graph: Graph, division: Division, tape: Tape) -> None:
         self._graph, self._division, self._tape = graph, division, tape
         self._inputs: dict[Operand, Any] = {(~at, None): cell() for at, cell in enumerate(graph.inputs)}
-        sampled = self._replay(division.prelude, {}, [(slot, None) for slot, _ in division.sampled])
+        # BLAS also rounds a sample by its place in the batch, and it would then not be known again.
+        with steady_bits():
+            sampled = self._replay(division.prelude, {}, [(slot, None) for slot, _ in division.sampled])
         self._samples = [
             split(array, place, division.size) for array, (_, place) in zip(sampled, division.sampled, strict=True)
         ]
