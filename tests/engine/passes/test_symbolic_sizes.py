@@ -76,7 +76,7 @@ def test_pooling_goes_on_when_its_sizes_settle(monkeypatch):
 def test_a_padded_pass_and_an_exact_one_share_their_residuals(passes, monkeypatch):
     monkeypatch.setattr(residuals, "MAX_ELEMENTS", 0)
     assert Sweep().run(
-        "F.scaled_dot_product_attention(seq, seq, seq)", [(4, m, 2) for m in (9, 14, 12, 11, 13)], passes
+        "F.scaled_dot_product_attention(seq.mT, seq.mT, seq.mT)", [(4, m, 2) for m in (9, 14, 12, 11, 13)], passes
     )
 
 
