@@ -29,6 +29,8 @@ _ALONE = 60.0
 _PADDING = 6
 # The runs to expect of a graph that is new; of a training step that has come back; and for each run so far.
 _NEW_RUNS, _TRAINING_RUNS, _RUNS_PER_RUN = 5, 100, 10
+# Heavier steps belong to longer jobs: each of these in the saving stands for as many training runs again.
+_HEAVY = 25_000.0
 # Sizes that change say less about what is to come.
 _RUNS_PER_CHANGING_RUN = 2
 # A size that comes this often in a row has stopped changing.
@@ -153,7 +155,7 @@ def appraise(name: str, family_name: Callable[[], str], costs: Costs) -> Verdict
         share = 1.0 if family.streak >= SETTLED else min(own.runs / family.runs, 1.0)
         # Without a program, each of these is a compile of its own.
         new = [kernel for kernel in costs.alone if _lone_kernels.peek(kernel) is None]
-        once, least = _COMPILE * len(new), _TRAINING_RUNS if costs.trains else 0
+        once, least = _COMPILE * len(new), _TRAINING_RUNS * (1 + costs.saving / _HEAVY) if costs.trains else 0
         per_run = _RUNS_PER_RUN * share + _RUNS_PER_CHANGING_RUN * (1 - share)
         expected = share * _NEW_RUNS if own.runs == 1 else max(share * least, per_run * own.runs)
         own.has_earned = own.has_earned or expected * costs.saving + once >= costs.price
