@@ -108,7 +108,7 @@ def _gather(
 
 
 def _scatter(ufunc: np.ufunc | None) -> Function:
-    combine: Function = np.ndarray.__setitem__ if ufunc is None else ufunc.at
+    combine: Any = np.ndarray.__setitem__ if ufunc is None else ufunc.at
 
     def rule(dimension_numbers: Any, mode: Any, inputs: Sequence[Any]) -> Function:
         d, (whole, indices_shape, updates_shape) = dimension_numbers, [x.shape for x in inputs]
