@@ -1,6 +1,7 @@
 """A draw from NumPy or `random` is never baked into a traced function."""
 
 import contextlib
+import gc
 import random
 import secrets
 import sys
@@ -16,6 +17,12 @@ import torchlike as torch
 
 X = np.ones(3, "float32")
 SHARED, LEGACY = np.random.default_rng(0), np.random.RandomState(0)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _short_collections():
+    """In place of the usual one, which would hide this file's generators from the collector's list."""
+    gc.unfreeze()
 
 
 def swallowed(_):
