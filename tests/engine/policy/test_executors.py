@@ -93,6 +93,16 @@ def test_a_few_sizes_that_take_turns_each_earn_a_program(cheap_compiles, monkeyp
     assert all([job.step(rows)[1] for rows in sizes * 80][-9:])
 
 
+def test_a_step_that_comes_back_by_chance_is_not_compiled():
+    costs = executors.Costs(saving=10_000.0, price=500_000.0, trains=True, alone=())
+
+    def verdict(name):
+        return executors.appraise(name, lambda: name, costs)
+
+    assert [verdict(name) for name in "abcdefa"] == [executors.Verdict.INTERPRETER] * 7
+    assert verdict("a") is executors.Verdict.PROGRAM
+
+
 def test_a_job_resumes_to_the_same_bits_across_the_switch(cheap_compiles):
     def run(job, steps):
         return [job.step() for _ in range(steps)]

@@ -29,6 +29,8 @@ _ALONE = 60.0
 _PADDING = 6
 # The runs to expect of a graph that is new; of a training step that has come back; and for each run so far.
 _NEW_RUNS, _TRAINING_RUNS, _RUNS_PER_RUN = 5, 100, 10
+# A graph that returns after more than this many others may have done so by chance, and is not taken for the step.
+_PROMPT = 4
 # Heavier steps belong to longer jobs: each of these in the saving stands for as many training runs again.
 _HEAVY = 25_000.0
 # Sizes that change say less about what is to come.
@@ -120,7 +122,7 @@ class _Structure(History):
     """How often a structure has come, whether it has earned a program, and whether that is to be its own."""
 
     def __init__(self) -> None:
-        self.runs, self.has_earned, self.is_settled = 0, False, False
+        self.runs, self.last_run, self.has_earned, self.is_settled = 0, 0, False, False
 
 
 class _Family(History):
@@ -130,6 +132,14 @@ class _Family(History):
         self.runs, self.has_earned, self.last, self.streak = 0, False, "", 0
 
 
+class _Clock(History):
+    """How many graphs have been appraised."""
+
+    def __init__(self) -> None:
+        self.runs = 0
+
+
+_clock = Histories("appraisals", _Clock)
 _structures = Histories("structure accounts", _Structure, limit=2048)
 _families = Histories("family accounts", _Family, limit=1024)
 _lone_kernels = Histories("lone kernels", History, limit=2048)
@@ -149,6 +159,9 @@ def appraise(name: str, family_name: Callable[[], str], costs: Costs) -> Verdict
         if own.is_settled:
             return Verdict.PROGRAM
         family = _families[family_name()]
+        clock = _clock[""]
+        clock.runs += 1
+        is_prompt, own.last_run = clock.runs - own.last_run <= _PROMPT, clock.runs
         own.runs += 1
         family.runs += 1
         family.streak, family.last = family.streak + 1 if family.last == name else 1, name
@@ -157,7 +170,7 @@ def appraise(name: str, family_name: Callable[[], str], costs: Costs) -> Verdict
         new = [kernel for kernel in costs.alone if _lone_kernels.peek(kernel) is None]
         once, least = _COMPILE * len(new), _TRAINING_RUNS * (1 + costs.saving / _HEAVY) if costs.trains else 0
         per_run = _RUNS_PER_RUN * share + _RUNS_PER_CHANGING_RUN * (1 - share)
-        expected = share * _NEW_RUNS if own.runs == 1 else max(share * least, per_run * own.runs)
+        expected = share * _NEW_RUNS if own.runs == 1 else max(share * least * is_prompt, per_run * own.runs)
         own.has_earned = own.has_earned or expected * costs.saving + once >= costs.price
         if own.runs < family.runs and not family.has_earned:
             expected = max(least, _RUNS_PER_CHANGING_RUN * family.runs)
