@@ -12,7 +12,7 @@ from .._engine.ir.dynamic import DYNAMIC, SymFloat, holds_dynamic
 from .._engine.ir.value import aval_of
 from .._engine.location import warn
 from .._ops.core import dtypes
-from .._ops.core.strided import Size, contiguous, strided
+from .._ops.core.strided import Size, strided
 from .._ops.core.xp import on_numpy
 from .._tensor.cuts import detached, reads
 from .._tensor.device import CPU, or_default, resolve
@@ -148,7 +148,7 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
         raise ValueError("given numpy array has byte order different from the native byte order.")
     dtype, array = dtypes.from_numpy(ndarray.dtype), np.asarray(ndarray)
     if array.flags.c_contiguous:
-        layout, root = contiguous(array.shape), array.view()
+        layout, root = None, array.view()
     else:
         if any(
             size > 1 and (stride < 0 or stride % array.itemsize)
@@ -162,7 +162,7 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
         root = np.lib.stride_tricks.as_strided(array, (layout.extent,), (array.itemsize,))
     storage = Storage(aval_of(root.shape, root.dtype), None, root)
     storage.exposed = True
-    return reads.claim(new_tensor(storage, layout, 0, dtype, CPU), array)
+    return reads.claim(new_tensor(storage, layout or storage.layout, 0, dtype, CPU), array)
 
 
 @function()
@@ -171,6 +171,8 @@ def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     device = or_default(device)
     if isinstance(data, np.ndarray):
         data = from_numpy(data)
+        if (dtype is None or dtype is data._dtype) and (device is None or resolve(device) is CPU):
+            return data
     if isinstance(data, Tensor):
         return data.to(device=device, dtype=dtype)
     return tensor(data, dtype=dtype, device=device)

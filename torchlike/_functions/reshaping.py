@@ -218,7 +218,8 @@ def squeeze(input: Tensor, dim: Any = None, *more: int) -> Tensor:
 
 
 @_remembered
-def _unsqueezed(layout: Layout, dim: int) -> tuple[Layout, int]:
+def unsqueezed(layout: Layout, dim: int) -> tuple[Layout, int]:
+    """A new dimension of size 1."""
     shape, strides = layout.shape, layout.strides
     stride = shape[dim] * strides[dim] if dim < len(shape) else 1
     return strided((*shape[:dim], 1, *shape[dim:]), (*strides[:dim], stride, *strides[dim:])), 0
@@ -227,7 +228,7 @@ def _unsqueezed(layout: Layout, dim: int) -> tuple[Layout, int]:
 @both()
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """With a new dimension of size 1."""
-    return make_view(input, "UnsqueezeBackward0", _unsqueezed, axis(dim, input.ndim + 1))
+    return make_view(input, "UnsqueezeBackward0", unsqueezed, axis(dim, input.ndim + 1))
 
 
 @_remembered

@@ -25,6 +25,7 @@ from .._tensor.tracing import is_traced
 from .._tensor.views import bare_view, make_view
 from .creation import tensor as new_from_data
 from .ranges import check_fits
+from .reshaping import unsqueezed
 from .slicing import range_of, selected
 from .writing import copy_
 
@@ -210,6 +211,8 @@ def _read(self: Tensor, subscript: Any) -> Tensor:
         if not self._layout.shape:
             raise IndexError("invalid index of a 0-dim tensor. Use `tensor.item()` to convert it to a number")
         return make_view(self, "SelectBackward0", selected, 0, subscript)
+    if subscript is None:
+        return make_view(self, "UnsqueezeBackward0", unsqueezed, 0)
     part, indices = _split(self, subscript)
     if not indices:
         return part

@@ -17,9 +17,9 @@ from .._engine.record.tape import current
 from .._engine.stats import DATA, activity
 from .._engine.system.interrupts import uninterrupted
 from .._ops.core.define import Op
-from .dispatch import record_without_history
 from .inplace import check_editable, fill, write_value
 from .mode import mode
+from .recording import record_without_history
 from .shared_memory import segment_of
 from .storage import replace_together
 from .tensor import Tensor
@@ -105,20 +105,16 @@ def step_ends(parameters: Iterable[Tensor]) -> None:
     current.tape.set_mark([value for value in values if value is not None and value.cell.data is None])
 
 
-def _is_whole(tensor: Tensor) -> bool:
-    storage = tensor._storage
-    return tensor._layout is storage.layout and not storage.exposed
-
-
 def write_together(targets: Sequence[Tensor], values: Sequence[Value]) -> None:
     """`write_value` for many weights, gradients or buffers, most of which share one entry in the undo journal."""
     storages, whole = [], []
     for target, value in zip(targets, values, strict=True):
         value.cell.site = target._device._site
-        if _is_whole(target) and target._counter is not None:
-            storages.append(target._storage)
+        storage, counter = target._storage, target._counter
+        if target._layout is storage.layout and not storage.exposed and counter is not None:
+            storages.append(storage)
             whole.append(value)
-            target._counter[0] += 1
+            counter[0] += 1
         else:
             write_value(target, value)
     replace_together(storages, whole)
@@ -128,8 +124,9 @@ def _set_counts(counters: Sequence[Tensor], count: int) -> None:
     array = np.array(count, np.float32)
     value, storages = constant(array), []
     for counter in counters:
-        if counter._storage.aval is value.aval and _is_whole(counter):
-            storages.append(counter._storage)
+        storage = counter._storage
+        if storage.aval is value.aval and counter._layout is storage.layout and not storage.exposed:
+            storages.append(storage)
         else:
             fill(counter, count, "FillBackward2")
     replace_together(storages, [value] * len(storages), array)

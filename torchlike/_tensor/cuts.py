@@ -8,6 +8,7 @@ cuts at the same line adds nothing new.
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -43,6 +44,7 @@ class Cut(NamedTuple):
 
 # The parameters behind each cut, as a mask. It is never edited, so that tensors can share it.
 Cuts = dict[Cut, int]
+_feeds = operator.attrgetter("feeds")
 
 
 def bit_of(leaf: Tensor) -> int:
@@ -118,24 +120,29 @@ def carried(operands: Sequence[Tensor]) -> Cuts | None:
     switch: Any = None if mode.grad else mode.switch
     cuts, weights, feeds = None, 0, NO_LAYER
     for tensor in operands:
-        if tensor._cuts is not None and tensor._cuts is not cuts:
-            cuts = tensor._cuts if cuts is None else merged(cuts, tensor._cuts)
-        if not requires_grad(tensor):
-            if tensor._storage.weight and tensor._cuts is None:
+        if (own := tensor._cuts) is not None and own is not cuts:
+            cuts = own if cuts is None else merged(cuts, own)
+        if not (tensor._requires_grad or (tensor._base is not None and tensor._base._requires_grad)):
+            if own is None and tensor._storage.weight:
                 feeds = FROZEN_LAYER
         elif switch is None:
             if tensor._storage.weight:
                 feeds = feeds or TRAINABLE_LAYER
-        elif isinstance(edge := _history(tensor), Tensor):
-            weights |= bit_of(edge)
-        elif mask := _leaves_behind(edge[0]):
+        elif (owner := tensor if tensor._requires_grad else tensor._base)._edge is None:
+            weights |= bit_of(owner)
+        elif mask := _leaves_behind(owner._edge[0]):
             cuts = merged(cuts, {_inside(switch): mask})
-    if feeds and cuts and any(cut.feeds < feeds for cut in cuts):
+    if feeds and cuts and min(map(_feeds, cuts)) < feeds:
         earlier, cuts = cuts, {}
         for cut, mask in earlier.items():
             cut = cut._replace(feeds=max(feeds, cut.feeds))
             cuts[cut] = cuts.get(cut, 0) | mask
-    return merged(cuts, {switch: weights}) if weights else cuts
+    if not weights:
+        return cuts
+    if not cuts:
+        return {switch: weights}
+    known = cuts.get(switch, 0)
+    return cuts if weights | known == known else {**cuts, switch: weights | known}
 
 
 def dead_terms(terms: Sequence[Tensor]) -> Cuts | None:

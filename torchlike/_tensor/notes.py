@@ -8,7 +8,7 @@ import sys
 import weakref
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from .._engine.location import PACKAGE_FOLDER, cited
@@ -39,9 +39,20 @@ class Place(NamedTuple):
         return linecache.getline(self.file, self.number).strip()
 
 
+_MAX_PLACES = 4096
+# By the identity of a code object, which is held here, and an instruction in it.
+_places: dict[tuple[int, int], tuple[Place, CodeType]] = {}
+
+
 def place_of(frame: FrameType) -> Place:
     """The line that a frame is running."""
-    return Place(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+    # Python reads a line's number from the start of the function's table.
+    code = frame.f_code
+    if (known := _places.get(key := (id(code), frame.f_lasti))) is None:
+        if len(_places) >= _MAX_PLACES:
+            _places.clear()
+        known = _places[key] = Place(code.co_filename, frame.f_lineno, code.co_name), code
+    return known[0]
 
 
 def user_frames() -> Iterator[FrameType]:

@@ -22,8 +22,8 @@ from .._engine.policy import executors
 from .._engine.record.tape import current
 from .._ops.core import rules
 from .._ops.core.define import Op
+from .arguments import plan_for
 from .device import CPU
-from .dispatch import _plan
 from .tensor import Tensor, from_value
 
 _aval = operator.attrgetter("aval")
@@ -91,7 +91,7 @@ class PerWeight:
         if kernel is None:
             # One plan serves every weight of a dtype, so a step seldom looks for a second.
             tensors = [from_value(value, CPU) for value in operands]
-            plan, _, self._numbers = _plan(self._op, (tensors, *self._constants))
+            plan, _, self._numbers = plan_for(self._op, (tensors, *self._constants))
             self._kernels = plan.kernels
             kernel = plan.kernels.get(avals) or plan.kernel(avals)
         return self._tape.record(kernel, operands, self._numbers)

@@ -20,10 +20,10 @@ from .._engine.ir.value import Value
 from .._engine.record.tape import Tape, current
 from .._ops.core.casting import clone
 from .._tensor.device import device
-from .._tensor.dispatch import record_without_history
 from .._tensor.history import Edge, KernelNode, edge_of, link_exactly
 from .._tensor.inplace import store_value
 from .._tensor.mode import mode, switched
+from .._tensor.recording import record_without_history
 from .._tensor.tensor import Tensor, alias, from_value, value_of
 from ..autograd.function import Application
 from .interposed import Interposed

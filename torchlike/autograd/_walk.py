@@ -11,11 +11,12 @@ from .._engine.ir.value import Value
 from .._engine.record.tape import Tape, current
 from .._ops.core.casting import clone
 from .._ops.math.arithmetic import add
-from .._tensor.dispatch import call, record_sum
+from .._tensor.dispatch import call
 from .._tensor.history import Edge, KernelNode, Node, requires_grad
 from .._tensor.inplace import assign
 from .._tensor.memory_order import store_as
 from .._tensor.mode import mode, switched
+from .._tensor.recording import record_sum
 from .._tensor.tensor import Tensor, from_value, snapshot, value_of
 from ._sparse import SparseRows, summed
 

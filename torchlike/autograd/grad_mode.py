@@ -45,6 +45,11 @@ def each_turn_within(block: Callable[[], Any], generator: Generator[Any, Any, An
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
+@functools.lru_cache(1024)
+def _cut(spelling: str, decorator: tuple[Place, ...], place: Place) -> Cut:
+    return Cut(spelling, (*decorator, place), of_weights=True)
+
+
 class _Switch:
     """Sets grad mode, and perhaps inference mode, for the length of a block."""
 
@@ -59,7 +64,7 @@ class _Switch:
     def __enter__(self) -> None:
         self._outer += ((mode.grad, mode.inference, mode.switch),)
         mode.grad = self._grad
-        mode.switch = None if self._grad else Cut(self._spelling, (*self._decorator, here()), of_weights=True)
+        mode.switch = None if self._grad else _cut(self._spelling, self._decorator, here())
         if self._inference is not None:
             mode.inference = self._inference
 
@@ -102,7 +107,7 @@ class _BareSwitch(_Switch):
     """A switch that also decorates without brackets."""
 
     def __new__(cls, function: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return cls()(function) if callable(function) else super().__new__(cls)
+        return cls()(function) if callable(function) else object.__new__(cls)
 
 
 class no_grad(_BareSwitch):

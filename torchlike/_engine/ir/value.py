@@ -61,8 +61,9 @@ class Cell(weakref.ref):  # type: ignore[type-arg]
     tape: Any
     # For `execute`: how many programs have taken the cell's host data. Unset until one has.
     uses: int
-    # For `read`: a host copy of an array on the device, if it is small and has been read, or a fork may need it.
-    copy: np.ndarray
+    # For `read`: an array of the device's as NumPy's, if it is small and has been read, or a fork may need it.
+    # A weight's may be a view, which must go before its buffer is donated.
+    copy: np.ndarray | None
     # A plain weak reference cannot be hashed once its value is gone.
     __hash__ = object.__hash__
 
@@ -76,6 +77,7 @@ class Value:
         self.aval = aval
         self.cell = cell = Cell(self)
         cell.aval = aval
+        cell.copy = None
         cell.data = data
         cell.is_weight = False
         cell.site = NOWHERE

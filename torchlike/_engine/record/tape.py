@@ -33,6 +33,8 @@ MAX_IDLE_USES = 3
 MAX_USES = 1024
 # A value on the device keeps a copy on the host once it has been read, if it is no larger than this.
 MAX_COPIED_BYTES = 1 << 14
+# A view would keep a larger weight in memory twice if it moved.
+MAX_VIEWED_BYTES = 1 << 21
 
 # The owner of a cell that has failed, or that several threads use. Such a cell is never donated.
 _NOBODY = object()
@@ -325,10 +327,13 @@ def read(value: Value) -> np.ndarray:
         settle(cell)
     if type(cell.data) is np.ndarray:
         return cell.data
-    if (array := getattr(cell, "copy", None)) is None:
+    if (array := cell.copy) is None:
         array = execute.contents(cell)
-        # A loop may read it an element at a time. A view would stop the buffer from being donated.
-        if cell.aval.nbytes <= MAX_COPIED_BYTES and getattr(cell.data, "is_fully_addressable", False):
+        # An agent reads its weights at each move, and on the CPU a view of them costs no memory.
+        if cell.is_weight and cell.aval.nbytes <= MAX_VIEWED_BYTES and type(array.base) is memoryview:
+            cell.copy = array
+        # A loop may read it an element at a time. The storage may keep the array, so it is no view.
+        elif cell.aval.nbytes <= MAX_COPIED_BYTES and getattr(cell.data, "is_fully_addressable", False):
             cell.copy = array = array.copy()
             array.flags.writeable = False
     return array

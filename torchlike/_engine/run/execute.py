@@ -262,6 +262,8 @@ def _prepare_run(graph: Graph, program: Program | None) -> Callable[[], None]:
         _upload(hosted)
     if program is None:
         return stepwise.run_kernels(graph)
+    for at in graph.dead:
+        graph.inputs[at].copy = None
     arguments = program.arguments(graph)
     wait(MAX_IN_FLIGHT - 1)
     if program.bytes_needed >= memory.SMALL_RUN or memory.watched:

@@ -48,7 +48,7 @@ def _array(cell: Cell) -> Any:
 
 def is_readable(cell: Cell) -> bool:
     """Whether a forked process can read a computed cell."""
-    if hasattr(cell, "copy") or not isinstance(array := _array(cell), jax.Array):
+    if cell.copy is not None or not isinstance(array := _array(cell), jax.Array):
         return True
     return array.sharding.device_set == {device_at(HOST)}
 
@@ -87,4 +87,4 @@ def contents(cell: Cell) -> np.ndarray:
             "forked DataLoader worker or other forked process cannot read. Give it the tensor's or the model's "
             ".cpu(), pass num_workers=0, or start the process with 'spawn'."
         )
-    return cell.copy if hasattr(cell, "copy") else np.asarray(cell.data)
+    return np.asarray(cell.data) if cell.copy is None else cell.copy

@@ -219,5 +219,7 @@ def pass_by() -> None:
 def fetch(cell: Cell) -> np.ndarray:
     """A computed cell's contents on the host."""
     joint = job()
+    if joint is None and jax.transfer_guard_device_to_host.value in (None, "allow"):  # type: ignore[attr-defined]
+        return np.asarray(cell.data)
     with jax.transfer_guard_device_to_host("allow"):
         return np.asarray(cell.data) if joint is None else joint.fetch(cell)

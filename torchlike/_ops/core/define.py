@@ -180,6 +180,8 @@ class Op:
             if name in self._places:
                 self._places.setdefault(spelling, self._places[name])
         self.plans: dict[tuple[Any, ...], Any] = {}
+        # For the layer above: how it is called with arguments of these types.
+        self.shortcuts: dict[tuple[type, ...], Callable[..., Any]] = {}
         self.label = _label(self.name)
         OPS.append(self)
 

@@ -55,7 +55,8 @@ class Layout:
     """A shape with strides, in elements. Instances are interned, so identity is equality."""
 
     __slots__ = (
-        "broadcasts", "contiguous", "derived", "levels", "numel", "order", "overlaps", "shape", "size", "strides",
+        "broadcasts", "byte_strides", "contiguous", "derived", "levels", "numel", "order", "overlaps", "shape", "size",
+        "strides",
     )  # fmt: skip
 
     def __init__(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
@@ -65,6 +66,8 @@ class Layout:
         self.numel = math.prod(shape)
         # Layouts that views have made from this one.
         self.derived: dict[Any, Any] = {}
+        # The strides as NumPy takes them, by the size of an element.
+        self.byte_strides: dict[int, tuple[int, ...]] = {}
         # The dimensions that move through memory, outermost first.
         self.order = sorted((d for d, n in enumerate(shape) if n > 1 and strides[d]), key=lambda d: -strides[d])
         # Runs of those that are adjacent in memory: (count, stride, extent of what lies inside one step).
@@ -132,6 +135,6 @@ def host_view(root: np.ndarray, layout: Layout, offset: int) -> np.ndarray:
     if not layout.numel:
         return np.empty(layout.shape, root.dtype)
     width = root.itemsize
-    if layout.contiguous and 1 not in layout.shape:
-        return np.ndarray(layout.shape, root.dtype, root, offset * width)
-    return np.ndarray(layout.shape, root.dtype, root, offset * width, [stride * width for stride in layout.strides])
+    if (strides := layout.byte_strides.get(width)) is None:
+        strides = layout.byte_strides[width] = tuple([stride * width for stride in layout.strides])
+    return np.ndarray(layout.shape, root.dtype, root, offset * width, strides)

@@ -21,9 +21,9 @@ def _rows_by_rows(left: Array, right: Array) -> Array:
     """`left @ right.T` for two matrices, without a transposed copy."""
     if not on_host():
         return rows_by_rows(left, right)
-    if left.dtype.itemsize == 2 and left.dtype.kind in "fV":
+    if left.itemsize == 2 and left.dtype.kind in "fV":
         left, right = left.astype(np.float32), right.astype(np.float32)
-    return left @ right.T
+    return left.dot(right.T)
 
 
 def _as_product(input: Aval, weight: Aval, bias: Aval | None) -> Product | None:
@@ -43,10 +43,11 @@ def _as_product(input: Aval, weight: Aval, bias: Aval | None) -> Product | None:
 )
 def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
     """`input @ weight.T + bias`."""
-    is_usual = on_host() and weight.ndim == 2 and 0 < input.ndim <= 2 and input.shape[-1] == weight.shape[1]
-    if is_usual and (bias is None or bias.shape == weight.shape[:1]):
-        result = _rows_by_rows(input, weight)
-        return result if bias is None else result + bias
+    if on_host() and (shape := weight.shape)[1:] == input.shape[-1:] and 0 < input.ndim <= 2:
+        if bias is None:
+            return _rows_by_rows(input, weight)
+        if bias.shape == shape[:1]:
+            return _rows_by_rows(input, weight) + bias
     if not input.ndim or not weight.ndim:
         raise RuntimeError(
             f"both arguments to linear need to be at least 1D, but they are {input.ndim}D and {weight.ndim}D"

@@ -122,7 +122,10 @@ class Calling(Members):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            return watch.call(self, args, kwargs) if watch.on else self._call_impl(*args, **kwargs)
+            if watch.on:
+                return watch.call(self, args, kwargs)
+            # Python makes a call with no `*args` in a third of the time.
+            return self._call_impl(args[0]) if len(args) == 1 and not kwargs else self._call_impl(*args, **kwargs)
         except Exception as error:
             add_advice(error, args, kwargs)
             raise
@@ -137,7 +140,7 @@ class Calling(Members):
             or _public._global_backward_hooks or _public._global_backward_pre_hooks
         ):  # fmt: skip
             return _HookedCall(self, args, kwargs).run()
-        return self.forward(*args, **kwargs)
+        return self.forward(args[0]) if len(args) == 1 and not kwargs else self.forward(*args, **kwargs)
 
 
 class _HookedCall:

@@ -9,9 +9,9 @@ import numpy as np
 
 from ... import distributed as dist
 from ..._ops.nn import replicas
-from ..._tensor.dispatch import record_without_history
 from ..._tensor.inplace import store_value
 from ..._tensor.quantized import hold, make_whole, packed_of, read_back
+from ..._tensor.recording import record_without_history
 from ..._tensor.tensor import Tensor, Value, from_array, from_value
 
 MEBIBYTE = 1 << 20

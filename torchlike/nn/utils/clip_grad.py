@@ -12,10 +12,10 @@ from ..._functions.creation import tensor
 from ..._ops.core.define import Op
 from ..._ops.nn import clipping
 from ..._tensor.boundaries import separate_writes, write_together
-from ..._tensor.dispatch import record_without_history
 from ..._tensor.foreign import refuse_pytorch
 from ..._tensor.inplace import check_editable
 from ..._tensor.per_weight import PerWeight, are_single, shared_numbers
+from ..._tensor.recording import record_without_history
 from ..._tensor.tensor import Tensor, from_value, value_of
 from ..._tensor.watching import watch
 from ...autograd._sparse import SparseRows
