@@ -97,6 +97,11 @@ _NEUTRAL = {"add": (0, (0, 1)), "add_any": (0, (0, 1)), "mul": (1, (0, 1)), "div
 _COPYING = frozenset({"dot_general", "select_n", "reduce_sum", "reduce_prod", "reduce_max", "reduce_min"})
 
 
+def _ones(shape: Sequence[str]) -> tuple[bool, ...]:
+    """All that can differ between shapes that broadcast together. Equal sizes need not be spelt alike."""
+    return tuple([size == "1" for size in shape])
+
+
 def _passed_on(equation: Any, operands: list[_Value], shape: tuple[str, ...]) -> _Value | None:
     """The operand that a pointwise primitive returns as it is, if there is one."""
     name, found = equation.primitive.name, None
@@ -107,7 +112,7 @@ def _passed_on(equation: Any, operands: list[_Value], shape: tuple[str, ...]) ->
     elif name in _NEUTRAL and len({var.aval.dtype for var in (*equation.invars, *equation.outvars)}) == 1:
         unit, places = _NEUTRAL[name]
         found = next((operands[1 - at] for at in places if operands[at].unit == unit), None)
-    return found if found is not None and found.shape == shape else None
+    return found if found is not None and _ones(found.shape) == _ones(shape) else None
 
 
 def _shape_of(aval: Any) -> tuple[str, ...]:
@@ -305,7 +310,7 @@ class _Function:
         count = len(shapes) if equation.primitive.multiple_results else None
         function, arguments = self._rule(equation), list(map(self._whole, operands))
         if name == "dot_general":
-            return [_Value(self._made(function, arguments, (shapes[0], dtype)), shapes[0])]
+            return [_Value(self._made(function, arguments, (_ones(shapes[0]), dtype)), shapes[0])]
         names = self._call(function, arguments, count, name in _COPYING)
         held = _Held.THIN if name == "iota" and len(shapes[0]) > 1 else _Held.WHOLE
         return [_Value(result, shape, held) for result, shape in zip(names, shapes, strict=False)]
@@ -319,7 +324,7 @@ class _Function:
         if len(shape) > len(axes):
             index = ", ".join(":" if axis in sizes else "None" for axis in range(len(shape)))
             name = self._line(f"{name}[{index}]", [name])[0]
-        grows = shape != tuple(sizes.get(axis, "1") for axis in range(len(shape)))
+        grows = _ones(shape) != _ones([sizes.get(axis, "1") for axis in range(len(shape))])
         return _Value(name, shape, _Held.THIN if grows else value.held)
 
     def _pointwise(self, equation: Any, operands: list[_Value], shape: tuple[str, ...]) -> _Value:
@@ -329,12 +334,12 @@ class _Function:
         function, names = self._rule(equation), [x.name for x in operands]
         is_ufunc = type(_NAMES.get(function)) is np.ufunc
         wholes = [x.shape for x in arrays if x.held is _Held.WHOLE]
-        if not all(size == "1" or any(x[axis] == size for x in wholes) for axis, size in enumerate(shape)):
+        if not all(size == "1" or any(x[axis] != "1" for x in wholes) for axis, size in enumerate(shape)):
             return _Value(self._call(function, names, copies=is_ufunc)[0], shape, _Held.THIN)
         self.writer.elements[f"{self.turns} * ({formula_of(elements_touched(equation))})"] += 1
         if not is_ufunc:
             return _Value(self._call(function, names, copies=equation.primitive.name in _COPYING)[0], shape)
-        name = self._made(function, names, kind := (shape, equation.outvars[0].aval.dtype))
+        name = self._made(function, names, kind := (_ones(shape), equation.outvars[0].aval.dtype))
         # NumPy is slower to write a lone element in place.
         if set(shape) != {"1"}:
             self._movable[name] = kind

@@ -90,14 +90,14 @@ def _traced(recipe: Recipe, work_out: Callable[[Any], Any], scope: Hinted, made:
 
 
 @activity(COMPILING)
-def _learnt(recipe: Recipe, work_out: Callable[[Any], Any]) -> _Variant:
-    sizes, family = recipe.sizes, (recipe.root.family, pattern_of(recipe.sizes))
+def _learnt(recipe: Recipe, work_out: Callable[[Any], Any], pattern: Sequence[int]) -> _Variant:
+    sizes, family = recipe.sizes, (recipe.root.family, pattern)
     scope, made = _scopes.pop(family, (None, []))
     variant = None
     if scope is not None and _Variant(_condition(scope), None).holds(sizes):
         variant = _traced(recipe, work_out, scope, made)
     if scope is None or variant is None or not variant.holds(sizes):
-        scope, made = Hinted(sizes), []
+        scope, made = Hinted(sizes, pattern), []
         variant = _traced(recipe, work_out, scope, made)
     _scopes[family] = scope, made
     if len(_scopes) > _MAX_SCOPES:
@@ -120,14 +120,22 @@ def general_fact(recipe: Recipe, topic: str, work_out: Callable[[Any], T]) -> T 
     # A kernel with no size above 1 is its own symbolic form.
     if not recipe.is_general or chosen.value == PLAIN:
         return None
-    variants = _variants.get(key := (recipe.family, topic, pattern_of(recipe.sizes)))
+    apart = range(len(recipe.sizes))
+    fact = _fact(recipe, topic, work_out, apart)
+    if fact is None and (pattern := pattern_of(recipe.sizes)) != tuple(apart):
+        return _fact(recipe, topic, work_out, pattern)
+    return fact
+
+
+def _fact(recipe: Recipe, topic: str, work_out: Callable[[Any], T], pattern: Sequence[int]) -> T | None:
+    variants = _variants.get(key := (recipe.family, topic, pattern))
     if variants is None:
         variants = _variants[key] = disk.load(disk.traced_name(key)) or []
     for variant in variants:
         if variant.holds(recipe.sizes):
             return variant.fact
     _note_trace(recipe, topic)
-    variant = _learnt(recipe, work_out)
+    variant = _learnt(recipe, work_out, pattern)
     _variants[key] = variants = [variant, *variants][:MAX_VARIANTS]
     disk.store(disk.traced_name(key), variants)
     return variant.fact

@@ -90,9 +90,8 @@ class Hinted(Watched):
     that pass the `guards`. The variable `s3` is the entry at position 3.
     """
 
-    def __init__(self, hints: Sequence[int]) -> None:
+    def __init__(self, hints: Sequence[int], pattern: Sequence[int]) -> None:
         super().__init__()
-        pattern = pattern_of(hints)
         variables = {at: export.symbolic_shape(f"s{at}", scope=self)[0] for at in set(pattern)}
         self.sizes = [variables[at] for at in pattern]
         # In order, since one may keep a later one from dividing by zero.
