@@ -153,7 +153,8 @@ class Derivative:
             return _pulled(pull, cotangents)
 
         if present not in self._from_all_inputs:
-            self._from_all_inputs[present] = self._pullback_kernel(pullback, self.kernel.inputs, present)
+            whole = self._from_all_inputs[present] = self._pullback_kernel(pullback, self.kernel.inputs, present)
+            whole.is_flat = self.kernel.is_flat
         return self._from_all_inputs[present]
 
     def _with_residuals(self, *arguments: Any) -> list[Any]:

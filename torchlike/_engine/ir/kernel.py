@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -68,8 +69,8 @@ class Kernel:
 
     __slots__ = (
         "__weakref__", "_alone", "_call", "attributes", "batch_axis", "by_hand", "derivatives", "describe", "form",
-        "function", "host", "host_form", "inputs", "last_resort", "memo", "name", "numbers", "origin", "outputs",
-        "recipe",
+        "function", "host", "host_form", "inputs", "is_flat", "last_resort", "memo", "name", "numbers", "origin",
+        "outputs", "recipe",
     )  # fmt: skip
 
     def __init__(
@@ -93,6 +94,8 @@ class Kernel:
         self.host = host
         # `host` for a heavy kernel, which the interpreter takes if the jaxpr has no NumPy form.
         self.last_resort: Function | None = None
+        # Whether to trace it with no `jit` inside, which is quicker. JAX would unroll a loop then, so it must have none.
+        self.is_flat = False
         self.by_hand: ByHand | None = None
         self.host_form: Any = None
         self.recipe = recipe
@@ -122,10 +125,10 @@ class Kernel:
     def call(self) -> Any:
         """The function under `jax.jit`, so traced and lowered once, however many layers use it. XLA inlines it."""
         if self._call is None:
-            function, fixed = self.function, self.recipe.target
+            function, fixed, is_flat = self.function, self.recipe.target, self.is_flat
 
             def named(*arguments: Any) -> tuple[Any, ...]:
-                with targeting(fixed):
+                with targeting(fixed), jax.disable_jit() if is_flat else contextlib.nullcontext():
                     return tuple(function(*arguments))
 
             named.__name__ = self.name

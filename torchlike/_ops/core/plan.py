@@ -15,7 +15,7 @@ import numpy as np
 
 from ..._engine.interpret.scripts import host_form
 from ..._engine.ir.facts import Types, exact_fact, general_fact
-from ..._engine.ir.forms import Form, Pointwise
+from ..._engine.ir.forms import Form, OfWeight, Pointwise
 from ..._engine.ir.kernel import ByHand, Kernel, is_single
 from ..._engine.ir.recipe import PLAIN_TYPES, Recipe, Sized
 from ..._engine.ir.value import Aval, aval_of
@@ -23,7 +23,7 @@ from ..._engine.location import PACKAGE_FOLDER
 from ..._engine.passes.padding.symbols import Refusal
 from ..._engine.system import disk
 from ..._engine.system.memory import out_of_memory
-from ..._engine.system.target import target
+from ..._engine.system.target import PLAIN, target
 from . import dtypes
 from .define import ARRAY, ARRAYS, OPERAND, SCALAR, Condition, Op
 from .host_calls import HostCall, host_call
@@ -244,6 +244,7 @@ class Plan:
         recipe = self._recipe("", Plan.kernel, avals)
         kernel = Kernel(op.name, self._run, avals, self.number_types, (), host, recipe)
         kernel.batch_axis = op.batch_axis
+        kernel.is_flat = recipe.target == PLAIN and (op.host or op.form is OfWeight)
         try:
             kernel.outputs, self.returns_many = self._results(kernel)
         except Exception as error:
