@@ -13,7 +13,7 @@ from .autocast import chosen_op, without_autocast
 from .cuts import carried, dead_terms, merged
 from .device import CPU, PINNED, device
 from .held_back import held_back
-from .host_ops import SMALL_LAYER, compute, heavy_op_stays, is_small_inference, makes_indices
+from .host_ops import SMALL_LAYER, compute, heavy_op_stays, is_picked_from_results, is_small_inference, makes_indices
 from .memory_order import follow_operands, keep_memory_order
 from .mode import mode
 from .placement import meeting_place, must_move, transferred
@@ -54,9 +54,11 @@ def _call(op: Op, arguments: Sequence[Any]) -> Any:
             on_host = makes_indices(plan, tensors) or any(held_back(x._storage.aval) for x in tensors)
     if op.heavy:
         on_host = heavy_op_stays(plan, tensors, on_host)
-    elif not on_host and op.by_hand is not None and not mode.grad:
-        # A cache that was begun on the tape would otherwise keep every later turn there.
-        on_host = is_small_inference(plan, tensors, SMALL_LAYER)
+    elif not on_host:
+        on_host = op.host and is_picked_from_results(tensors)
+        if op.by_hand is not None and not (on_host or mode.grad):
+            # A cache that was begun on the tape would otherwise keep every later turn there.
+            on_host = is_small_inference(plan, tensors, SMALL_LAYER)
 
     if tracked and op.differentiable and mode.grad and not mode.inference:
         results = record(plan, tensors, numbers, place, True)

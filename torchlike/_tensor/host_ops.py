@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .._engine.record.tape import current, is_computed, may_stay_on_host
+from .._engine.policy.executors import is_picking
+from .._engine.record.tape import current, is_at_hand, is_computed, may_stay_on_host
 from .._engine.stats import DATA, activity
 from .._engine.system.rehearsal import rehearsal
 from .._ops.core.plan import Plan
@@ -40,6 +41,19 @@ def makes_indices(plan: Plan, tensors: list[Tensor]) -> bool:
     return all(map(is_index, avals)) and all(map(is_index, (plan.kernels.get(avals) or plan.kernel(avals)).outputs))
 
 
+def is_picked_from_results(tensors: list[Tensor]) -> bool:
+    """Whether a light op runs at once on small results, since nothing is pending and the script keeps reading."""
+    if current.tape.steps or not is_picking():
+        return False
+    for tensor in tensors:
+        storage = tensor._storage
+        if type(storage) is not Storage or storage.holds_weight():
+            return False
+        if not (storage.host or is_at_hand(storage.value)):  # type: ignore[arg-type]
+            return False
+    return True
+
+
 def is_small_inference(plan: Plan, tensors: list[Tensor], computed: int = SMALL_HEAVY_OP) -> bool:
     """Whether a little host data meets a small layer, as when an agent acts: recording would cost more than that.
 
@@ -58,7 +72,7 @@ def is_small_inference(plan: Plan, tensors: list[Tensor], computed: int = SMALL_
             return False
         elif not storage.host:
             values.append(storage.value)
-    if not has_host_data or not may_stay_on_host():
+    if not (has_host_data or (not current.tape.steps and is_picking())) or not may_stay_on_host():
         return False
     if current.tape.updated:
         current.tape.cut_if_updated(values)

@@ -67,6 +67,8 @@ def bind(op):
                     and <and|(s#.aval.size <= SMALL_LAYER if s#.weight else l#.numel <= SMALL_HEAVY_OP)>
                     and may_stay_on_host()
                 ) or heavy_op_stays(plan, tensors, on_host)
+            elif host and not on_host:
+                on_host = is_picked_from_results(tensors)
             if on_host or (host and mode.loading):
                 if rehearsal.cards is None:
                     <;|x# = s#.array if s#.host or not s#.weight else s#.value.cell.copy>
@@ -100,8 +102,8 @@ def bind(op):
 _EACH = re.compile(r"<(or|and|,|;)\|(.*?[\w#)])>")
 _USED = (
     array_of, carried, dead_terms, edge_of, follow_operands, keep_memory_order, may_stay_on_host, merged, value_of,
-    host_ops.compute, host_ops.computed_from, host_ops.heavy_op_stays, recording.cut_if_updated,
-    recording.record_kernel, Storage,
+    host_ops.compute, host_ops.computed_from, host_ops.heavy_op_stays, host_ops.is_picked_from_results,
+    recording.cut_if_updated, recording.record_kernel, Storage,
 )  # fmt: skip
 _NAMES = {
     **{used.__name__: used for used in _USED},

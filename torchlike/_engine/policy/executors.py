@@ -42,6 +42,8 @@ _PROMPT, _MOSTLY = 4, 0.8
 _HEAVY = 25_000.0
 # A job of several processes is taken to have this many times as many steps.
 _JOBS_ARE_LONGER = 10
+# After so many interpreted graphs in a row that kept no history, a script is picking through its results.
+PICKING_AFTER = 3
 # A size that comes this often in a row has stopped changing.
 SETTLED = 32
 # The interpreter fuses and donates nothing. So a graph is compiled if it writes one array of more than this size, or
@@ -189,16 +191,41 @@ class _Family(History):
 
 
 class _Clock(History):
-    """How many graphs have been appraised."""
+    """How many graphs have been appraised, and whether the last backward pass was one that keeps coming back."""
 
     def __init__(self) -> None:
-        self.runs = 0
+        self.runs, self.steps_repeat = 0, True
+
+
+class _Looks(History):
+    """How many graphs in a row were interpreted and kept no history."""
+
+    def __init__(self) -> None:
+        self.count = 0
 
 
 _clock = Histories("appraisals", _Clock)
+_looks = Histories("looks", _Looks)
 _structures = Histories("structure accounts", _Structure, limit=2048)
 _families = Histories("family accounts", _Family, limit=1024)
 _lone_kernels = Histories("lone kernels", History, limit=2048)
+
+
+def note_run(graph: Graph, is_interpreted: bool) -> None:
+    """Count a graph towards `is_picking`."""
+    if is_interpreted and not (graph.has_history or graph.updates):
+        (_looks.peek("") or _looks[""]).count += 1
+    elif (looks := _looks.peek("")) is not None:
+        looks.count = 0
+
+
+def is_picking() -> bool:
+    """Whether the script reads so often that recording a small op costs more than computing it.
+
+    Replicas may differ in what they read, and must round alike.
+    """
+    looks = _looks.peek("")
+    return looks is not None and looks.count >= PICKING_AFTER and not setting.has_replicas
 
 
 def plain_verdict(costs: Costs) -> Verdict | None:
@@ -214,14 +241,22 @@ def credit_family(name: str) -> None:
         _families[name].has_earned = True
 
 
-def appraise(name: str, family_name: Callable[[], str], costs: Costs) -> Verdict:
-    """Count a run of the structure of this name. Those of one family differ only in their sizes."""
+def appraise(name: str, family_name: Callable[[], str], costs: Costs, has_history: bool = False) -> Verdict:
+    """Count a run of the structure of this name. Those of one family differ only in their sizes.
+
+    One that `has_history` and no backward pass is the first part of a step, if a script reads between the two. It is
+    taken for a step while the other parts repeat. If those are interpreted, its own program would save little.
+    """
     with lock:
-        own = _structures[name]
+        own, clock = _structures[name], _clock[""]
         if own.is_settled:
+            clock.steps_repeat |= costs.trains
             return Verdict.PROGRAM
         family = _families[family_name()]
-        clock = _clock[""]
+        if costs.trains:
+            clock.steps_repeat = own.runs > 0 or not family.runs or family.has_earned
+        elif has_history and clock.steps_repeat:
+            costs = costs._replace(trains=True)
         clock.runs += 1
         is_prompt, own.last_run = clock.runs - own.last_run <= _PROMPT, clock.runs
         own.runs += 1

@@ -161,6 +161,7 @@ def prepare(graph: Graph, on_host: bool = False, exact: bool = False) -> Callabl
     if rehearsal.cards is not None and not _forked:
         return rehearsal.cards.prepare(graph, on_host or _suits_host(graph))
     if on_host or _forked or (_suits_host(graph) and not executors.must_match_replicas(graph)):
+        executors.note_run(graph, True)
         return stepwise.interpret(graph, contents)
     if running.device is not None or is_spreading():
         forks.note([*[cell for cell in graph.inputs if type(cell.data) is np.ndarray], *graph.outputs.values()])
@@ -174,7 +175,9 @@ def prepare(graph: Graph, on_host: bool = False, exact: bool = False) -> Callabl
     if verdict is Verdict.INTERPRETER or (found := _rewritten(graph, passes, verdict, entry)) is None:
         heap.keep_freed_blocks()
         count("interpretations")
+        executors.note_run(graph, True)
         return stepwise.interpret(graph, contents)
+    executors.note_run(graph, False)
     final, program, finishes = found
     run = _prepare_run(final, program)
 
@@ -203,9 +206,7 @@ def _verdict(graph: Graph, passes: Sequence[Pass]) -> tuple[Verdict, Entry | Non
         executors.credit_family(entry.family(graph))
     if verdict is Verdict.PROGRAM or is_lean:
         return Verdict.PROGRAM, entry
-    # A script may read a value between forward and backward.
-    costs = costs._replace(trains=True) if graph.has_history else costs
-    return executors.appraise(entry.name, lambda: entry.family(graph), costs), entry
+    return executors.appraise(entry.name, lambda: entry.family(graph), costs, graph.has_history), entry
 
 
 def _plan_of(one: Pass, graph: Graph, entry: Entry) -> Plan | None:
