@@ -31,7 +31,7 @@ from .watching import watch
 Shortcut = Callable[..., Any]
 
 # Writing one out costs as much as it saves in some hundred calls, though ops with like arguments share the source.
-CALLS_BEFORE_WRITING = 48
+CALLS_BEFORE_WRITING = 128
 
 # `<or|...>` stands for its text once for each tensor, with the argument's position for `#`, joined by `or`.
 _SOURCE = """

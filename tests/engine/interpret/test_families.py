@@ -294,7 +294,7 @@ def test_a_script_pickles_after_it_has_run():
 
 
 def test_hints_answer_only_during_a_trace():
-    scope = Hinted([4, 9, 4])
+    scope = Hinted([4, 9, 4], [0, 1, 0])
     with scope.answering():
         assert scope.sizes[0] is scope.sizes[2] and scope.sizes[0] + 5 == scope.sizes[1]
     assert scope.sizes[0] != 4

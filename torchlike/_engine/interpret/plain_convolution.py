@@ -47,8 +47,9 @@ def third(a: np.ndarray, b: np.ndarray, *, role: int, shape: Any, geometry: Geom
         Walk(kernel, steps, dilation, stride, before)
         for kernel, steps, (stride, dilation, before) in zip(sizes, b.shape[2:], geometry, strict=True)
     ]
-    image, maps = _grouped(a, 1, groups).swapaxes(0, 2), np.moveaxis(_grouped(b, 1, groups), 0, 2)
-    return np.ascontiguousarray(np.moveaxis(weight_gradient(image, maps, walks, ones), 0, 2)).reshape(shape)
+    turn = (1, 2, 0, *range(3, b.ndim + 1))
+    image, maps = _grouped(a, 1, groups).swapaxes(0, 2), _grouped(b, 1, groups).transpose(turn)
+    return np.ascontiguousarray(weight_gradient(image, maps, walks, ones).transpose(turn)).reshape(shape)
 
 
 def _transposed(at: int, cotangent: Any, *operands: Any, role: int, shape: Any, **params: Any) -> Any:

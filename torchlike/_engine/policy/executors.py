@@ -254,7 +254,7 @@ def appraise(name: str, family_name: Callable[[], str], costs: Costs, has_histor
             return Verdict.PROGRAM
         family = _families[family_name()]
         if costs.trains:
-            clock.steps_repeat = own.runs > 0 or not family.runs or family.has_earned
+            clock.steps_repeat = own.runs >= _MOSTLY * family.runs or family.has_earned
         elif has_history and clock.steps_repeat:
             costs = costs._replace(trains=True)
         clock.runs += 1

@@ -23,7 +23,8 @@ def _rows_by_rows(left: Array, right: Array) -> Array:
         return rows_by_rows(left, right)
     if left.itemsize == 2 and left.dtype.kind in "fV":
         left, right = left.astype(np.float32), right.astype(np.float32)
-    return left.dot(right.T)
+    # `dot` starts sooner, but takes a lone zero for a factor that spares it the product.
+    return left.dot(right.T) if left.size > 1 < right.size else left @ right.T
 
 
 def _as_product(input: Aval, weight: Aval, bias: Aval | None) -> Product | None:
