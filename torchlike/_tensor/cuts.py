@@ -128,9 +128,9 @@ def carried(operands: Sequence[Tensor]) -> Cuts | None:
         elif switch is None:
             if tensor._storage.weight:
                 feeds = feeds or TRAINABLE_LAYER
-        elif (owner := tensor if tensor._requires_grad else tensor._base)._edge is None:
-            weights |= bit_of(owner)
-        elif mask := _leaves_behind(owner._edge[0]):
+        elif isinstance(edge := _history(tensor), Tensor):
+            weights |= bit_of(edge)
+        elif mask := _leaves_behind(edge[0]):
             cuts = merged(cuts, {_inside(switch): mask})
     if feeds and cuts and min(map(_feeds, cuts)) < feeds:
         earlier, cuts = cuts, {}

@@ -55,7 +55,7 @@ def bind(op):
         tracked = <or|a#._requires_grad or (a#._base is not None and a#._base._requires_grad)>
 
         if tracked and differentiable and mode.grad and not mode.inference:
-            <;|e# = edge_of(a#) if a#._base is not None else a#._edge or (a# if a#._requires_grad else None)>
+            <;|e# = a#._edge if a#._base is None and a#._edge is not None else edge_of(a#)>
             edges, mask = [<,|e#>], (<,|e# is not None>,)
         else:
             cut = cut or tracked

@@ -77,6 +77,40 @@ def test_a_new_size_neither_traces_nor_compiles(traces):
     assert torchlike.stats()["compiles"] == compiles
 
 
+def test_sizes_that_are_equal_by_chance_need_no_trace_of_their_own(traces):
+    def layers(torch, batch, channels, height, width, filters):
+        shapes = (batch, channels, height, width), (filters, channels, 3, 3), (batch, filters), (filters,)
+        x, weight, head, bias = (torch.tensor(normal(*shape), requires_grad=True) for shape in shapes)
+        functional, optimizer = torch.nn.functional, torch.optim.Adam([weight, head], eps=0.1)
+        maps = functional.conv2d(x, weight, bias, padding=1).relu()
+        loss = functional.cross_entropy(functional.linear(maps.mean((2, 3)), head), torch.arange(batch))
+        loss.backward()
+        optimizer.step()
+        return loss, x.grad, weight, head
+
+    agree(layers, 4, 4, 4, 4, 4, tol=1e-4)
+    assert traces
+    traces.clear()
+    draw = random.Random(0)
+    for _ in range(12):
+        agree(layers, *draw.choices(range(3, 7), k=5), tol=1e-4)
+    assert traces == []
+
+
+def test_the_plain_form_of_a_host_op_holds_no_jit(traces, monkeypatch):
+    names, trace = set(), Kernel.trace
+
+    def listing(kernel):
+        closed = trace(kernel)
+        names.update(equation.primitive.name for equation in closed.eqns)
+        return closed
+
+    monkeypatch.setattr(Kernel, "trace", listing)
+    x = torchlike.ones(3, 4, requires_grad=True)
+    torchlike.where(x > 0, x, 0).cumsum(0)
+    assert "select_n" in names and not names & {"jit", "pjit"}
+
+
 def positive_definite(torch, x):
     return x @ x.T + torch.eye(len(x))
 

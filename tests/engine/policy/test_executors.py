@@ -155,14 +155,11 @@ def test_a_graph_that_writes_much_is_compiled_at_once_only_if_it_holds_much(monk
     assert (stats._counts["executions"] > before) == (way != "dropped")
 
 
-def test_a_forward_pass_that_is_read_before_backward_counts_as_training(monkeypatch):
-    seen, job = [], Job(4096)
-    monkeypatch.setattr(executors, "_START", 0.0)
-    monkeypatch.setattr(executors, "appraise", lambda *given: seen.append(given[2]) or executors.Verdict.INTERPRETER)
-    job.model(torch.ones(64, 8)).sum().item()
-    with torch.no_grad():
-        job.model(torch.ones(64, 8)).sum().item()
-    assert [costs.trains for costs in seen] == [True, False]
+def test_a_forward_pass_that_is_read_before_backward_counts_as_training():
+    costs = executors.Costs(saving=10_000.0, price=900_000.0, trains=False, alone=())
+    for name, has_history, wanted in [("step", True, "PROGRAM"), ("evaluation", False, "INTERPRETER")]:
+        found = [executors.appraise(name, name.upper, costs, has_history).name for _ in range(2)]
+        assert found == ["INTERPRETER", wanted]
 
 
 def test_a_step_is_not_compiled_first_in_pieces_and_then_whole():
@@ -308,3 +305,64 @@ def test_a_small_weight_that_numpy_updates_is_not_moved_for_each_program(monkeyp
         with compiled():
             job.model(torch.ones(8, 8)).sum().item()
         assert not job.step()[1]
+
+
+def test_a_forward_pass_is_no_step_while_the_backward_passes_keep_changing(cheap_compiles):
+    job, compiles = Job(256), torch.stats()["compiles"]
+    for rows in range(2, 22):
+        output = job.model(torch.tensor(normal(64, 8)))
+        output.tolist()
+        sum(output[:rows].unbind()).backward()
+        job.model[0].weight.grad.tolist()
+    assert torch.stats()["compiles"] == compiles
+
+
+def looks(torch, turns):
+    """Scores from a layer that is too large for the host, and the share of them above each of some limits."""
+    torch.manual_seed(0)
+    with torch.no_grad():
+        scores = torch.nn.Linear(40, 50)(torch.tensor(normal(60, 40)))
+    return [(scores > turn / turns).float().mean().item() for turn in range(turns)]
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """The graphs that the tape has run."""
+    seen, prepare = [], execute.prepare
+    monkeypatch.setattr(execute, "prepare", lambda graph, *rest: seen.append(graph) or prepare(graph, *rest))
+    return seen
+
+
+def test_a_script_that_keeps_reading_leaves_the_tape(graphs):
+    agree(looks, 20)
+    assert len(graphs) == executors.PICKING_AFTER
+
+
+def test_a_training_step_ends_the_picking_and_a_checkpoint_keeps_it(graphs):
+    looks(torch, 5)
+    saved = histories.saved()
+    Job().step()
+    assert not executors.is_picking()
+    histories.restore(saved)
+    assert executors.is_picking()
+
+
+def test_picking_leaves_weights_history_and_pending_work_on_the_tape():
+    job = Job()
+    job.step()
+    result = job.model(torch.ones(3, 8))
+    plain = result.detach() * 2
+    plain.tolist()
+    looks(torch, 5)
+    assert (plain + 1)._storage.host
+    with torch.no_grad():
+        assert not (job.model[0].weight + 1)._storage.host
+    assert not (plain + 1)._storage.host
+    torch.cpu.synchronize()
+    assert (result + 1).grad_fn is not None
+
+
+def test_replicas_never_pick(graphs, monkeypatch):
+    monkeypatch.setattr(executors.setting, "has_replicas", True)
+    looks(torch, 8)
+    assert len(graphs) == 8

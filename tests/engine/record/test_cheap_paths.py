@@ -338,3 +338,22 @@ def test_a_fork_frees_the_lock_of_another_threads_tape():
     done.set()
     thread.join()
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_weight_that_an_agent_reads_is_fetched_once_and_still_updated_in_its_own_memory(monkeypatch):
+    layer, fetched, fetch = torch.nn.Linear(128, 128, bias=False), [], tape.execute.contents
+    optimizer, addresses = torch.optim.SGD(layer.parameters(), 0.5), set()
+    monkeypatch.setattr(tape.execute, "contents", lambda cell: fetched.append(cell.aval.size) or fetch(cell))
+    for _ in range(4):
+        with compiled():
+            optimizer.zero_grad()
+            layer(torch.ones(1, 128)).sum().backward()
+            optimizer.step()
+            torch.cpu.synchronize()
+        fetched.clear()
+        with torch.no_grad():
+            moves = [layer(torch.ones(1, 128)).tolist() for _ in range(3)]
+        assert fetched == [128 * 128]
+        np.testing.assert_allclose(moves[2][0], np.sum(layer.weight.tolist(), 1), rtol=1e-5)
+        addresses.add(layer.weight._storage.value.cell.data.unsafe_buffer_pointer())
+    assert len(addresses) == 1

@@ -1,8 +1,8 @@
 """What tracing a kernel would tell, such as the types of its results, learnt once for a whole family of sizes.
 
 The kernel is made again in its plain form, with `Hinted` sizes. What that trace tells is kept, in memory and on disk,
-with its guards. It serves all sizes that pass them, and that are equal in the same places. A trace at any of those
-would be the same trace, so the answer does not depend on which sizes came first.
+with its guards. It serves all sizes that pass them. A trace at any of those would be the same trace, so the answer does
+not depend on which sizes came first.
 """
 
 from __future__ import annotations
@@ -120,9 +120,10 @@ def general_fact(recipe: Recipe, topic: str, work_out: Callable[[Any], T]) -> T 
     # A kernel with no size above 1 is its own symbolic form.
     if not recipe.is_general or chosen.value == PLAIN:
         return None
-    apart = range(len(recipe.sizes))
+    # Sizes are often equal by chance. But where JAX looks one up by its hash, equal ones must be one variable.
+    apart = tuple(range(len(recipe.sizes)))
     fact = _fact(recipe, topic, work_out, apart)
-    if fact is None and (pattern := pattern_of(recipe.sizes)) != tuple(apart):
+    if fact is None and (pattern := pattern_of(recipe.sizes)) != apart:
         return _fact(recipe, topic, work_out, pattern)
     return fact
 

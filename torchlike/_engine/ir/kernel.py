@@ -94,7 +94,7 @@ class Kernel:
         self.host = host
         # `host` for a heavy kernel, which the interpreter takes if the jaxpr has no NumPy form.
         self.last_resort: Function | None = None
-        # Whether to trace it with no `jit` inside, which is quicker. JAX would unroll a loop then, so it must have none.
+        # Whether to trace it with no `jit` inside, which is quicker. JAX would then unroll any loop.
         self.is_flat = False
         self.by_hand: ByHand | None = None
         self.host_form: Any = None

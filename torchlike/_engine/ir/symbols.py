@@ -84,10 +84,10 @@ class Watched(export.SymbolicScope):
 
 
 class Hinted(Watched):
-    """A variable for each distinct one of some real sizes, which answer every question about the variables.
+    """Variables for some real sizes, which answer every question about the variables.
 
-    A trace then takes the branches that it would take for those sizes. It is right for all sizes of the same pattern
-    that pass the `guards`. The variable `s3` is the entry at position 3.
+    A trace then takes the branches that it would take for those sizes. The `pattern` gives each size the position of
+    its variable, and `s3` is the size at position 3. The trace is right for all sizes that fit it and pass the `guards`.
     """
 
     def __init__(self, hints: Sequence[int], pattern: Sequence[int]) -> None:

@@ -18,7 +18,7 @@ from .interface import Pass, Rewritten
 
 # An op is small if its operands have fewer elements than this, and its work in NumPy touches fewer than that.
 MAX_ELEMENTS, MAX_WORK = 1 << 19, 1 << 24
-# So many sizes of an op keep their residuals however small they are.
+# So many sizes of an op keep their residuals however small they are. Each costs a trace of its own.
 STEADY_SIZES = 1
 
 
