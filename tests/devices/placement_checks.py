@@ -436,7 +436,7 @@ def test_workers_refuse_what_is_on_a_card_and_none_of_it_is_copied():
     rows = model(torch.ones(N, N)).detach()
     with pytest.raises(RuntimeError, match="Cannot re-initialize CUDA in forked subprocess"):
         list(DataLoader(TensorDataset(rows), batch_size=N, num_workers=1))
-    assert not any(hasattr(x._storage.value.cell, "copy") for x in (rows, *matrices(model)))
+    assert all(x._storage.value.cell.copy is None for x in (rows, *matrices(model)))
     assert len(list(DataLoader(TensorDataset(rows.cpu()), batch_size=N, num_workers=1))) == 1
 
 

@@ -133,6 +133,9 @@ def each_waits_for_the_other(rank):
     dist.init_process_group("gloo")
     dist.barrier()
     if rank == 0:
+        # It is then nearly always between two looks for a message when it is asked.
+        dist._messages._LOOK_SECONDS = 0.001
+        dist.group.WORLD._channel.job.has_lost = lambda ranks: time.sleep(0.1)
         dist.recv(torch.ones(1), 1)
     while dist.group.WORLD._channel.job._ask_all([0], "status")[0]["waiting"] != "recv(torch.float32) from rank 1":
         time.sleep(0.01)

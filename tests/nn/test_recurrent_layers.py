@@ -79,14 +79,15 @@ def test_new_lengths_need_no_new_compile():
 @pytest.mark.parametrize("total", [None, 12])
 def test_packed_kernels_differ_only_in_their_sizes(total):
     rnn, layer, families = torchlike.nn.utils.rnn, torchlike.nn.GRU(3, 4), []
-    for lengths in ([2, 5, 3], [9, 4, 7]):
+    for lengths in ([6, 2, 3], [2, 5, 3], [9, 4, 7]):
         packed = rnn.pack_sequence([variable(torchlike, length, 3) for length in lengths], enforce_sorted=False)
         padded, _ = rnn.pad_packed_sequence(layer(packed)[0], total_length=total)
         kernels = [kernel for kernel, *_ in current.tape.steps[-4:]]
         assert [kernel.name for kernel in kernels] == ["pad_sequence", "repadded", "rnn_layer", "repadded"]
         families.append([kernel.recipe.family for kernel in kernels])
         assert padded.tolist()
-    assert families[0] == families[1]
+    # The first size alone keeps residuals.
+    assert families[1] == families[2]
 
 
 @pytest.mark.parametrize(("kind", "options", "batch"), [("LSTM", {"proj_size": 3}, 2), ("RNN", {}, 1)])

@@ -117,7 +117,7 @@ class Channel:
         if (wire := self._wire) is None:
             raise DistBackendError(f"{self._call} cannot run, because its group {self._failure}")
         job, waited, cause = self.job, None, None
-        job.desk.waiting = self._call
+        job.waits_in(self._call)
         # A collective that was interrupted may yet go on, so none can follow it.
         self._wire, self._failure = None, "was interrupted in an earlier collective."
         try:
@@ -129,7 +129,7 @@ class Channel:
         except (jax.errors.JaxRuntimeError, ValueError) as error:
             cause = RuntimeError(str(error))
         finally:
-            job.desk.waiting = None
+            job.waits_in(None)
         count = job.desk.entered[self.name]
         try:
             job.fail(

@@ -55,7 +55,8 @@ class _Desk(Table):
         super().__init__()
         # For each group, how many collectives this rank has entered.
         self.entered: dict[str, int] = {}
-        self.waiting: str | None = None
+        # The call that each of its threads waits in.
+        self.waiting: dict[int, str] = {}
         # For each group, what keeps its connections from timing out while this rank is late.
         self.stand_ins: dict[str, Callable[[int], None]] = {}
         # Those to rank 0's coordinator, which XLA does not let a process outlive.
@@ -71,7 +72,9 @@ class _Desk(Table):
         return True
 
     def on_status(self) -> dict[str, Any]:
-        return {"entered": dict(self.entered), "waiting": self.waiting, "line": _main_line()}
+        waiting = self.waiting.copy()
+        call = waiting.get(threading.main_thread().ident or 0) or next(iter(waiting.values()), None)
+        return {"entered": dict(self.entered), "waiting": call, "line": _main_line()}
 
     def on_end(self, reason: str) -> bool:
         """The job has failed for want of this rank, and there may be no launcher to end it."""
@@ -142,11 +145,19 @@ class Job:
     @contextlib.contextmanager
     def waiting_in(self, call: str) -> Iterator[None]:
         """A block during which this rank says, if it is asked, that it waits in this call."""
-        self.desk.waiting = call
+        outer = self.desk.waiting.get(threading.get_ident())
+        self.waits_in(call)
         try:
             yield
         finally:
-            self.desk.waiting = None
+            self.waits_in(outer)
+
+    def waits_in(self, call: str | None) -> None:
+        """Say which call this thread waits in from now on, if any."""
+        if call is None:
+            self.desk.waiting.pop(threading.get_ident(), None)
+        else:
+            self.desk.waiting[threading.get_ident()] = call
 
     def tell(self, rank: int, topic: str, note: Any, call: str, seconds: float) -> None:
         """Leave a note for another rank."""

@@ -124,10 +124,9 @@ class Mailbox:
             with self._lock:
                 if not (wishes := list(self._wishes)):
                     self._is_listening = False
-                    return
-            with self._job.waiting_in(wishes[0].call):
-                note = self._job.note(self._topic, 0 if lost else _LOOK_SECONDS)
-            if note is not None:
+                    return self._job.waits_in(None)
+            self._job.waits_in(wishes[0].call)
+            if (note := self._job.note(self._topic, 0 if lost else _LOOK_SECONDS)) is not None:
                 self._take(wishes[0].call, *note)
                 continue
             # A rank may have left a note just before it ended, so one more look comes before giving up on it.

@@ -87,7 +87,7 @@ class Hinted(Watched):
     """Variables for some real sizes, which answer every question about the variables.
 
     A trace then takes the branches that it would take for those sizes. The `pattern` gives each size the position of
-    its variable, and `s3` is the size at position 3. The trace is right for all sizes that fit it and pass the `guards`.
+    its variable, so `s3` is the size at position 3. The trace is right for all sizes that fit it and pass the `guards`.
     """
 
     def __init__(self, hints: Sequence[int], pattern: Sequence[int]) -> None:
