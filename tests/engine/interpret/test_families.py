@@ -254,6 +254,16 @@ def test_each_question_about_a_size_leaves_a_guard(traces):
     assert not hasattr(jax.export.symbolic_shape("a")[0], "__index__")
 
 
+def test_a_formula_that_comes_to_one_broadcasts(traces):
+    def shifted(x: "Array", y: "Array") -> "Array":
+        return xp.stack([x[1:] * 2 + xp.zeros_like(y), (xp.exp(x[1:]) + y) * 3, xp.broadcast_to(x[1:], y.shape)])
+
+    for rows, others in [(2, 5), (4, 3), (2, 3), (3, 2), (2, 2)]:
+        x, y = normal(rows, 4), normal(others, 4, seed=1)
+        wanted = np.stack([x[1:] * 2 + 0 * y, (np.exp(x[1:]) + y) * 3, x[1:] + 0 * y])
+        np.testing.assert_allclose(general(shifted)(x, y).numpy(), wanted, rtol=1e-5)
+
+
 def test_an_op_that_looks_a_size_up_is_traced_at_each(traces):
     def tabled(x: "Array") -> "Array":
         return x * {3: 2.0}.get(x.shape[0], 5.0)

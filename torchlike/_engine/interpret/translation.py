@@ -118,7 +118,9 @@ def _passed_on(equation: Any, operands: list[_Value], shape: tuple[str, ...]) ->
 def _shape_of(aval: Any) -> tuple[str, ...]:
     if not isinstance(getattr(aval, "dtype", None), np.dtype):
         raise NoRule(f"values of type {aval}")
-    return tuple(map(formula_of, aval.shape))
+    # A formula that comes to 1 broadcasts. Asking leaves a guard, which a bare variable does not need.
+    spelt = map(formula_of, aval.shape)
+    return tuple([x if x.isidentifier() or size != 1 else "1" for x, size in zip(spelt, aval.shape, strict=True)])
 
 
 class _Writer:
