@@ -6,7 +6,8 @@ import math
 from typing import Any
 
 from .._engine.policy.executors import is_picking
-from .._engine.record.tape import current, is_at_hand, is_computed, may_stay_on_host
+from .._engine.record.tape import current, is_computed, may_stay_on_host
+from .._engine.run.execute import HOST_ELEMENTS
 from .._engine.stats import DATA, activity
 from .._engine.system.rehearsal import rehearsal
 from .._ops.core.plan import Plan
@@ -49,15 +50,16 @@ def is_picked_from_results(tensors: list[Tensor]) -> bool:
         storage = tensor._storage
         if type(storage) is not Storage or storage.holds_weight():
             return False
-        if not (storage.host or is_at_hand(storage.value)):  # type: ignore[arg-type]
+        if not (storage.host or (storage.aval.size <= HOST_ELEMENTS and is_computed(storage.value))):  # type: ignore[arg-type]
             return False
-    return True
+    return may_stay_on_host()
 
 
 def is_small_inference(plan: Plan, tensors: list[Tensor], computed: int = SMALL_HEAVY_OP) -> bool:
     """Whether a little host data meets a small layer, as when an agent acts: recording would cost more than that.
 
-    Other results that take part may have so many `computed` elements.
+    Other results that take part may have so many `computed` elements. For a script that picks through its results,
+    they need no host data beside them.
     """
     values: list[Any] = []
     has_host_data = False

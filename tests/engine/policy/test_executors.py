@@ -5,6 +5,7 @@ import warnings
 
 import pytest
 from oracle import agree, compiled, normal
+from simulated import accelerators
 
 import torchlike as torch
 from torchlike import nn
@@ -366,3 +367,13 @@ def test_replicas_never_pick(graphs, monkeypatch):
     monkeypatch.setattr(executors.setting, "has_replicas", True)
     looks(torch, 8)
     assert len(graphs) == 8
+
+
+def test_picking_leaves_a_cards_floats_on_the_card():
+    with accelerators():
+        x = torch.ones(3, device="cuda")
+        for _ in range(executors.PICKING_AFTER):
+            (x * 2).tolist()
+        mask = torch.tensor([True, False], device="cuda")
+        assert executors.is_picking() and mask._storage.host
+        assert not mask.float()._storage.host
