@@ -148,7 +148,7 @@ class HostWire(Wire):
             backend = xla.cpu_backend(connection, ranks.index(job.rank), len(ranks), gloo)
             super().__init__(backend, sorted(backend.devices(), key=lambda device: device.process_index))
             self._device = backend.local_devices()[0]
-            self._sharding = jax.sharding.SingleDeviceSharding(self._device)
+            self._sharding = jax.sharding.make_single_device_sharding(self._device)
             # The first collective connects the processes, through the coordinator.
             self.executable(first)
             with _hush:

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import make_single_device_sharding
 
 from ..ir.graph import Graph, Instruction, instructions, result_avals
 from ..ir.kernel import NUMBER_AVALS, abstract, packed
@@ -93,7 +93,7 @@ class Signature:
             layouts = [placement.of_input(at, graph.inputs[at]) for at in self.order] + [whole()] * len(self.packs)
             types = [x.update(sharding=layout) for x, layout in zip(types, layouts, strict=True)]
         elif device is not None:
-            types = [x.update(sharding=SingleDeviceSharding(device)) for x in types]
+            types = [x.update(sharding=make_single_device_sharding(device)) for x in types]
 
         def step(*arguments: Any) -> list[Any]:
             inputs = {~at: argument for at, argument in zip(self.order, arguments, strict=False)}

@@ -89,6 +89,17 @@ def _rectified(x: Any) -> Any:
     return larger(x, 0)
 
 
+# Newer versions of JAX give NaN below -1.
+@with_slope(lambda x, result: 1 / xp.sqrt(x * x - 1))
+def _inverse_cosh(x: Any) -> Any:
+    return xp.acosh(x)
+
+
+def _sinc(x: Any) -> Any:
+    # Newer versions of JAX give 0 at an infinity. The term is zero anywhere else.
+    return xp.sinc(x) + xp.sin(xp.where(xp.isinf(x), x, 0))
+
+
 def _special(name: str) -> Callable[[Any], Any]:
     return lambda x: special(name)(x)
 
@@ -163,9 +174,9 @@ sinh = _unary("sinh", "The hyperbolic sine.", autocast={"cuda": "float"})
 cosh = _unary("cosh", "The hyperbolic cosine.", autocast={"cuda": "float"})
 tanh = _unary("tanh", "The hyperbolic tangent.", saves="result")
 asinh = _unary("asinh", "The inverse hyperbolic sine.", alias="arcsinh")
-acosh = _unary("acosh", "The inverse hyperbolic cosine.", alias="arccosh")
+acosh = _unary("acosh", "The inverse hyperbolic cosine.", _inverse_cosh, alias="arccosh")
 atanh = _unary("atanh", "The inverse hyperbolic tangent.", alias="arctanh")
-sinc = _unary("sinc", "`sin(pi * input) / (pi * input)`, and 1 at 0.")
+sinc = _unary("sinc", "`sin(pi * input) / (pi * input)`, and 1 at 0.", _sinc)
 deg2rad = _unary("deg2rad", "Degrees as radians.", lambda x: x * (math.pi / 180))
 rad2deg = _unary("rad2deg", "Radians as degrees.", lambda x: x * (180 / math.pi))
 
