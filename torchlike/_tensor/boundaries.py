@@ -105,16 +105,20 @@ def step_ends(parameters: Iterable[Tensor]) -> None:
     current.tape.set_mark([value for value in values if value is not None and value.cell.data is None])
 
 
+def _is_whole(tensor: Tensor) -> bool:
+    storage = tensor._storage
+    return tensor._layout is storage.layout and not storage.exposed
+
+
 def write_together(targets: Sequence[Tensor], values: Sequence[Value]) -> None:
     """`write_value` for many weights, gradients or buffers, most of which share one entry in the undo journal."""
     storages, whole = [], []
     for target, value in zip(targets, values, strict=True):
         value.cell.site = target._device._site
-        storage, counter = target._storage, target._counter
-        if target._layout is storage.layout and not storage.exposed and counter is not None:
-            storages.append(storage)
+        if _is_whole(target) and target._counter is not None:
+            storages.append(target._storage)
             whole.append(value)
-            counter[0] += 1
+            target._counter[0] += 1
         else:
             write_value(target, value)
     replace_together(storages, whole)
@@ -124,9 +128,8 @@ def _set_counts(counters: Sequence[Tensor], count: int) -> None:
     array = np.array(count, np.float32)
     value, storages = constant(array), []
     for counter in counters:
-        storage = counter._storage
-        if storage.aval is value.aval and counter._layout is storage.layout and not storage.exposed:
-            storages.append(storage)
+        if counter._storage.aval is value.aval and _is_whole(counter):
+            storages.append(counter._storage)
         else:
             fill(counter, count, "FillBackward2")
     replace_together(storages, [value] * len(storages), array)

@@ -8,7 +8,6 @@ cuts at the same line adds nothing new.
 from __future__ import annotations
 
 import itertools
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -44,7 +43,6 @@ class Cut(NamedTuple):
 
 # The parameters behind each cut, as a mask. It is never edited, so that tensors can share it.
 Cuts = dict[Cut, int]
-_feeds = operator.attrgetter("feeds")
 
 
 def bit_of(leaf: Tensor) -> int:
@@ -120,10 +118,10 @@ def carried(operands: Sequence[Tensor]) -> Cuts | None:
     switch: Any = None if mode.grad else mode.switch
     cuts, weights, feeds = None, 0, NO_LAYER
     for tensor in operands:
-        if (own := tensor._cuts) is not None and own is not cuts:
-            cuts = own if cuts is None else merged(cuts, own)
-        if not (tensor._requires_grad or (tensor._base is not None and tensor._base._requires_grad)):
-            if own is None and tensor._storage.weight:
+        if tensor._cuts is not None and tensor._cuts is not cuts:
+            cuts = tensor._cuts if cuts is None else merged(cuts, tensor._cuts)
+        if not requires_grad(tensor):
+            if tensor._storage.weight and tensor._cuts is None:
                 feeds = FROZEN_LAYER
         elif switch is None:
             if tensor._storage.weight:
@@ -132,17 +130,12 @@ def carried(operands: Sequence[Tensor]) -> Cuts | None:
             weights |= bit_of(edge)
         elif mask := _leaves_behind(edge[0]):
             cuts = merged(cuts, {_inside(switch): mask})
-    if feeds and cuts and min(map(_feeds, cuts)) < feeds:
+    if feeds and cuts and any(cut.feeds < feeds for cut in cuts):
         earlier, cuts = cuts, {}
         for cut, mask in earlier.items():
             cut = cut._replace(feeds=max(feeds, cut.feeds))
             cuts[cut] = cuts.get(cut, 0) | mask
-    if not weights:
-        return cuts
-    if not cuts:
-        return {switch: weights}
-    known = cuts.get(switch, 0)
-    return cuts if weights | known == known else {**cuts, switch: weights | known}
+    return merged(cuts, {switch: weights}) if weights else cuts
 
 
 def dead_terms(terms: Sequence[Tensor]) -> Cuts | None:

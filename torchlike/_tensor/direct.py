@@ -83,10 +83,7 @@ def picked_directly(source: Tensor, indices: Sequence[Tensor | None]) -> Tensor 
         else:
             return None
     try:
-        array = array_of(source)
-        # NumPy takes rows in half the time that it subscripts them, but would first copy a view whole.
-        takes_rows = len(selection) == 1 and source._layout.contiguous and source._layout.numel
-        found = array.take(selection[0], 0) if takes_rows else array[tuple(selection)]
+        found = array_of(source)[tuple(selection)]
     except (IndexError, MemoryError):
         return None
     # Indices of no dimensions give a view, or a scalar.

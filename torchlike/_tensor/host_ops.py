@@ -6,8 +6,7 @@ import math
 from typing import Any
 
 from .._engine.policy.executors import is_picking
-from .._engine.record.tape import current, is_computed, may_stay_on_host
-from .._engine.run.execute import HOST_ELEMENTS
+from .._engine.record.tape import current, is_at_hand, is_computed, may_stay_on_host
 from .._engine.stats import DATA, activity
 from .._engine.system.rehearsal import rehearsal
 from .._ops.core.plan import Plan
@@ -42,15 +41,19 @@ def makes_indices(plan: Plan, tensors: list[Tensor]) -> bool:
     return all(map(is_index, avals)) and all(map(is_index, (plan.kernels.get(avals) or plan.kernel(avals)).outputs))
 
 
+def _picks_now() -> bool:
+    return not current.tape.steps and is_picking()
+
+
 def is_picked_from_results(tensors: list[Tensor]) -> bool:
     """Whether a light op runs at once on small results, since nothing is pending and the script keeps reading."""
-    if current.tape.steps or not is_picking():
+    if not _picks_now():
         return False
     for tensor in tensors:
         storage = tensor._storage
         if type(storage) is not Storage or storage.holds_weight():
             return False
-        if not (storage.host or (storage.aval.size <= HOST_ELEMENTS and is_computed(storage.value))):  # type: ignore[arg-type]
+        if not (storage.host or is_at_hand(storage.value)):  # type: ignore[arg-type]
             return False
     return may_stay_on_host()
 
@@ -74,7 +77,7 @@ def is_small_inference(plan: Plan, tensors: list[Tensor], computed: int = SMALL_
             return False
         elif not storage.host:
             values.append(storage.value)
-    if not (has_host_data or (not current.tape.steps and is_picking())) or not may_stay_on_host():
+    if not (has_host_data or _picks_now()) or not may_stay_on_host():
         return False
     if current.tape.updated:
         current.tape.cut_if_updated(values)

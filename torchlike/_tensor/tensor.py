@@ -135,13 +135,13 @@ def alias(tensor: Tensor, kind: type[Tensor] = Tensor) -> Tensor:
 def from_value(value: Value, place: device = CPU) -> Tensor:
     """A new tensor that holds a value of the graph."""
     storage = Storage(value.aval, value)
-    return new_tensor(storage, storage.layout, 0, storage.dtype, place, Tensor)
+    return new_tensor(storage, storage.layout, 0, storage.dtype, place)
 
 
 def from_array(array: np.ndarray, place: device = CPU) -> Tensor:
     """A new tensor on the host. It takes over the array, which must be C-contiguous and held by nobody else."""
     storage = Storage(aval_of(array.shape, array.dtype), None, array)
-    return new_tensor(storage, storage.layout, 0, storage.dtype, place, Tensor)
+    return new_tensor(storage, storage.layout, 0, storage.dtype, place)
 
 
 def from_draw(aval: Aval, draw: Callable[[], np.ndarray], place: device = CPU) -> Tensor:
@@ -161,11 +161,7 @@ def array_of(tensor: Tensor) -> np.ndarray:
     storage = tensor._storage
     if (root := storage.array) is None:
         root = storage.contents()
-    if (layout := tensor._layout) is storage.layout:
-        return root
-    if layout.contiguous and layout.numel == root.size:
-        return root.reshape(layout.shape)
-    return host_view(root, layout, tensor._offset)
+    return root if tensor._layout is storage.layout else host_view(root, tensor._layout, tensor._offset)
 
 
 def _host_copy(tensor: Tensor) -> np.ndarray:

@@ -56,7 +56,7 @@ def make_view(parent: Tensor, grad_name: str, transform: Transform, *arguments: 
     """The view that `transform(layout, *arguments)` describes. Nothing is recorded until it is used."""
     layout, shift = transform(parent._layout, *arguments)
     view = bare_view(parent, layout, parent._offset + shift)
-    if (parent._requires_grad or parent._base is not None) and keeps_history(parent):
+    if keeps_history(parent):
         # The parent's gradient is contiguous, whatever the parent's own strides.
         plain = contiguous(parent._layout.shape)
         if plain is not parent._layout:

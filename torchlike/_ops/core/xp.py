@@ -22,14 +22,10 @@ T = TypeVar("T")
 # JAX is the default, because it calls derivative rules long after the op itself has returned.
 _backend: contextvars.ContextVar[Any] = contextvars.ContextVar("backend", default=jnp)
 backend = _backend.get
-_on_host = contextvars.ContextVar("on_host", default=False)
-# Whether the op is running on NumPy arrays.
-on_host = _on_host.get
 
 # NumPy's error state is a context variable too. Entering a copy of a context costs a tenth of `np.errstate`.
 HOST_CONTEXT = contextvars.Context()
 HOST_CONTEXT.run(_backend.set, np)
-HOST_CONTEXT.run(_on_host.set, True)
 HOST_CONTEXT.run(np.seterr, all="ignore")
 
 
@@ -49,6 +45,11 @@ def on_numpy(function: Callable[..., T], *arguments: Any) -> T:
 def converted(number: Any, dtype: np.dtype) -> np.ndarray:
     """A number as a 0-d NumPy array. One that does not fit wraps round, or becomes infinite."""
     return HOST_CONTEXT.copy().run(np.asarray(number).astype, dtype)
+
+
+def on_host() -> bool:
+    """Whether the op is running on NumPy arrays."""
+    return backend() is np
 
 
 def in_numpy() -> bool:

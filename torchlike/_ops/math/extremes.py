@@ -11,14 +11,12 @@ from ..core import forms
 from ..core.define import Array, op
 from ..core.shapes import Dims, axes
 from ..core.tangents import with_tangents
-from ..core.xp import in_numpy, on_host, stop_gradient, xp
+from ..core.xp import in_numpy, stop_gradient, xp
 
 
 def occupied_axes(name: str, x: Any, dim: Dims) -> tuple[int, ...]:
     """The axes of a reduction that has no answer for no elements."""
     over = axes(dim, x.ndim)
-    if on_host() and x.size:
-        return over
     if dim in (None, ()) and not x.size:
         kind = IndexError if name.startswith("arg") else RuntimeError
         raise kind(f"{name}(): Expected reduction dim to be specified for input.numel() == 0.")

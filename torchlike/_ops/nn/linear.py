@@ -24,7 +24,7 @@ def _rows_by_rows(left: Array, right: Array) -> Array:
     if left.itemsize == 2 and left.dtype.kind in "fV":
         left, right = left.astype(np.float32), right.astype(np.float32)
     # `dot` starts sooner, but takes a lone zero for a factor that spares it the product.
-    return left.dot(right.T) if left.size > 1 < right.size else left @ right.T
+    return left.dot(right.T) if left.size > 1 and right.size > 1 else left @ right.T
 
 
 def _as_product(input: Aval, weight: Aval, bias: Aval | None) -> Product | None:
@@ -44,11 +44,10 @@ def _as_product(input: Aval, weight: Aval, bias: Aval | None) -> Product | None:
 )
 def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
     """`input @ weight.T + bias`."""
-    if on_host() and (shape := weight.shape)[1:] == input.shape[-1:] and 0 < input.ndim <= 2:
-        if bias is None:
-            return _rows_by_rows(input, weight)
-        if bias.shape == shape[:1]:
-            return _rows_by_rows(input, weight) + bias
+    is_usual = on_host() and weight.ndim == 2 and 0 < input.ndim <= 2 and input.shape[-1] == weight.shape[1]
+    if is_usual and (bias is None or bias.shape == weight.shape[:1]):
+        result = _rows_by_rows(input, weight)
+        return result if bias is None else result + bias
     if not input.ndim or not weight.ndim:
         raise RuntimeError(
             f"both arguments to linear need to be at least 1D, but they are {input.ndim}D and {weight.ndim}D"

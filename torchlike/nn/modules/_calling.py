@@ -124,7 +124,7 @@ class Calling(Members):
         try:
             if watch.on:
                 return watch.call(self, args, kwargs)
-            # Python makes a call with no `*args` in a third of the time.
+            # Python makes a call with no `*args` sooner.
             return self._call_impl(args[0]) if len(args) == 1 and not kwargs else self._call_impl(*args, **kwargs)
         except Exception as error:
             add_advice(error, args, kwargs)
